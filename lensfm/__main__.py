@@ -1,0 +1,3 @@
+from lensfm.cli import main
+
+main()

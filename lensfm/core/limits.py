@@ -1,0 +1,24 @@
+"""The stated limits, and quick refusals past them."""
+
+import psutil
+
+from lensfm.core.errors import LensfmError
+
+MAX_RATINGS = 1_000_000_000
+MAX_IDS = 100_000_000
+MAX_RANK = 1024
+MAX_ATTRIBUTE_VALUES = 1_000_000
+
+
+def check_count(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise LensfmError(f"{count:,} {what} are past the limit of {limit:,}")
+
+
+def check_memory(needed_bytes: float, what: str, advice: str) -> None:
+    free = psutil.virtual_memory().available
+    if needed_bytes > free:
+        raise LensfmError(
+            f"{what} needs about {needed_bytes / 1e9:,.1f} GB of memory, "
+            f"and {free / 1e9:,.1f} GB is free; {advice}"
+        )

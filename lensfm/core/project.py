@@ -1,0 +1,61 @@
+"""Where a project keeps its params, data and results."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from lensfm.core.errors import LensfmError, blame, suggest
+from lensfm.core.settings import Settings, check_name, read_yaml
+
+Section = TypeVar("Section", bound=Settings)
+
+PARAMS = Path("params.yaml")
+SOURCES = Path("data/sources")
+RAW = Path("data/raw")
+PREPARED = Path("data/prepared")
+FEATURES = Path("data/features")
+TEST_ROWS = Path("data/split/test.npy")
+MODELS = Path("data/models")
+SCORES = Path("data/scores")
+REPORT = Path("data/report")
+TRIALS = Path("data/tune")
+METRICS = Path("metrics")
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path = Path()
+
+    @classmethod
+    def find(cls) -> Self:
+        """The project that the working folder is in."""
+        for folder in (Path(), *Path.cwd().parents):
+            if (folder / PARAMS).is_file():
+                return cls(folder)
+        raise LensfmError("no params.yaml here or above; go to a project, or run `lensfm init DIR`")
+
+    @cached_property
+    def params(self) -> dict[str, Any]:
+        return read_yaml(self.root / PARAMS)
+
+    def section(self, name: str, kind: type[Section]) -> Section:
+        values = self.params.get(name)
+        with blame(f"{name} in {PARAMS}"):
+            return kind.parse(values)
+
+    @property
+    def source(self) -> Path:
+        return self.root / SOURCES / check_name(self.params.get("dataset"))
+
+    @property
+    def models(self) -> list[str]:
+        models = self.params.get("models")
+        if not isinstance(models, dict) or not models:
+            raise LensfmError(f"{PARAMS} needs at least one entry under `models:`")
+        return [check_name(name) for name in models]
+
+    def entry(self, model: str) -> Any:
+        if model not in self.models:
+            raise LensfmError(f"{PARAMS} has no model {model!r}; {suggest(model, self.models)}")
+        return self.params["models"][model]

@@ -1,0 +1,48 @@
+"""Checked settings, from params.yaml, dataset.yaml or keyword arguments."""
+
+import re
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from lensfm.core.errors import LensfmError, suggest
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, values: Any) -> Self:
+        try:
+            return cls.model_validate({} if values is None else values)
+        except ValidationError as error:
+            faults = error.errors()
+        # A mistyped key also leaves the right one missing; the typo is the cause.
+        fault = min(faults, key=lambda each: each["type"] != "extra_forbidden")
+        key = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "extra_forbidden":
+            hint = f"; {suggest(key, cls.model_fields)}" if len(fault["loc"]) == 1 else ""
+            raise LensfmError(f"unknown key {key!r}{hint}")
+        if fault["type"] == "missing":
+            raise LensfmError(f"the key {key!r} is missing")
+        cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        raise LensfmError(f"{key} is {fault['input']!r}: {cause}" if key else cause)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(path.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise LensfmError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict):
+        raise LensfmError(f"{path} should hold `key: value` lines")
+    return content
+
+
+def check_name(name: Any) -> str:
+    """Names of models and datasets become folders and words of a command."""
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):
+        raise LensfmError(f"the name {name!r} should be text of letters, digits, '_', '-' and '.'")
+    return name

@@ -1,0 +1,99 @@
+"""One pool of threads for code that releases the GIL: Numba kernels and NumPy.
+
+Work is always cut into pieces by the data, never by the number of threads, so results do not
+depend on that number.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+_local = threading.local()
+_blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_users = 0
+
+
+def thread_count() -> int:
+    if getattr(_local, "alone", False):
+        return 1
+    asked = os.environ.get("NUMBA_NUM_THREADS", "")
+    if asked.isdigit():
+        return max(1, int(asked))
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep all work inside on the calling thread."""
+    before = getattr(_local, "alone", False)
+    _local.alone = True
+    try:
+        yield
+    finally:
+        _local.alone = before
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    # Keyed on the process, since a forked child inherits the pool but not its threads.
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="lensfm")
+
+
+def parallel_map(function: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
+    """`map` on the pool, with the caller taking part. Nested calls stay on their thread."""
+    helpers = min(thread_count(), len(pieces)) - 1
+    if helpers < 1:
+        return [function(piece) for piece in pieces]
+    results: list[Any] = [None] * len(pieces)
+    waiting = iter(range(len(pieces)))
+
+    def work() -> None:
+        try:
+            with one_thread():
+                for position in waiting:
+                    results[position] = function(pieces[position])
+        finally:
+            list(waiting)  # after a failure, the others take nothing more
+
+    futures = [_pool(os.getpid()).submit(work) for _ in range(helpers)]
+    work()
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    return results
+
+
+def slices(length: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS from starting threads under ours. Its limit is global, so users are counted."""
+    global _blas_users
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()

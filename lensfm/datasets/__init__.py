@@ -1,0 +1,1 @@
+"""Fetch, read and validate: files in, tables of ratings, users and items out."""

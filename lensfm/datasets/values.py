@@ -1,0 +1,117 @@
+"""Columns of ids and numbers, checked. The work is done once for each distinct value."""
+
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lensfm.core.arrays import Array
+from lensfm.core.limits import MAX_IDS, check_count
+from lensfm.datasets.tables import Column
+
+NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
+
+
+def plain(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without the encodings that compute functions don't all take."""
+    if pa.types.is_dictionary(values.type):
+        return values.cast(values.type.value_type)
+    if pa.types.is_null(values.type) or pa.types.is_string_view(values.type):
+        return values.cast(pa.string())
+    return values.cast(pa.float32()) if pa.types.is_float16(values.type) else values
+
+
+def is_text(values: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_string(values.type) or pa.types.is_large_string(values.type))
+
+
+def distinct(column: Column) -> tuple[Array, pa.Array]:
+    """Each row's position among the distinct values, and those values."""
+    values = plain(column.values)
+    if pa.types.is_nested(values.type):
+        column.refuse(0, "should be a single value")
+    chunks = values.dictionary_encode(null_encoding="encode").chunks
+    if not chunks:
+        return np.zeros(0, np.int32), pa.array([], values.type)
+    return np.concatenate([chunk.indices.to_numpy() for chunk in chunks]), chunks[-1].dictionary
+
+
+def refuse_any(column: Column, codes: Array, bad: Any, cause: str) -> None:
+    """Refuse the first row whose distinct value is bad."""
+    if np.any(bad):
+        column.refuse(int(np.argmax(np.asarray(bad)[codes])), cause)
+
+
+def as_text(value: Any) -> str:
+    """196, 196.0 and " 196 " are all "196"; a missing value is ""."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float | Decimal) and abs(float(value)) < 2**63 and value == int(value):
+        value = int(value)
+    return str(value).strip()
+
+
+def read_ids(column: Column) -> tuple[Array, list[str]]:
+    """Each row's position in a list of ids. Two of those may be equal, once they are trimmed."""
+    codes, values = distinct(column)
+    check_count(len(values), MAX_IDS, f"ids in column {column.name!r}")
+    if pa.types.is_integer(values.type) and not values.null_count:
+        return codes, values.cast(pa.string()).to_pylist()
+    ids = [as_text(value) for value in values.to_pylist()]
+    refuse_any(column, codes, [not each for each in ids], "is empty")
+    refuse_any(column, codes, ["\n" in each for each in ids], "runs over a line end; check quotes")
+    return codes, ids
+
+
+def has_integers(column: Column) -> bool:
+    kind = column.values.type
+    return bool(pa.types.is_integer(kind.value_type if pa.types.is_dictionary(kind) else kind))
+
+
+def are_integers(ids: list[str]) -> bool:
+    """Whether they would all read the same as integers."""
+    return all(each.removeprefix("-").isdecimal() and str(int(each)) == each for each in ids)
+
+
+def matches(text: pa.Array, pattern: str) -> Array:
+    found = pc.fill_null(pc.match_substring_regex(text, pattern), False)
+    return np.asarray(found.to_numpy(zero_copy_only=False))
+
+
+def read_numbers(column: Column, decimal: str | None = None, optional: bool = False) -> Array:
+    """Finite floats. Where `optional`, an empty cell is NaN."""
+    values = plain(column.values)
+    if is_text(values):
+        numbers = _parse_numbers(column, decimal)
+    elif pa.types.is_temporal(values.type) or pa.types.is_nested(values.type):
+        column.refuse(0, "is not a number")
+    else:
+        numbers = values.cast(pa.float64(), safe=False).to_numpy()
+    bad = np.isinf(numbers) if optional else ~np.isfinite(numbers)
+    if bad.any():
+        row = int(bad.argmax())
+        column.refuse(row, "is empty" if np.isnan(numbers[row]) else "is not a finite number")
+    return numbers
+
+
+def _parse_numbers(column: Column, decimal: str | None) -> Array:
+    codes, text = distinct(column)
+    text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
+    if decimal:
+        thousands = "," if decimal == "." else "."
+        grouped = matches(text, rf"^[-+]?\d{{1,3}}([{thousands}]\d{{3}})+([{decimal}]\d*)?$")
+        text = pc.if_else(grouped, pc.replace_substring(text, thousands, ""), text)
+        refuse_any(column, codes, matches(text, f"[{thousands}]"), f"has no decimal {decimal!r}")
+    elif (commas := matches(text, "^[^.]*,")).any():
+        # 3,5 can only be a decimal comma. 1,234 alone, or 1.234 beside it, could be thousands.
+        unclear = matches(text, r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")
+        if (commas & ~unclear).any() and not matches(text, r"\.").any():
+            unclear[:] = False
+        cause = "could hold a decimal or a thousands mark; set `decimal:` in dataset.yaml"
+        refuse_any(column, codes, unclear, cause)
+    filled = matches(text, ".")
+    refuse_any(column, codes, filled & ~matches(text, NUMBER), "is not a number")
+    numbers = pc.if_else(filled, pc.replace_substring(text, ",", "."), None).cast(pa.float64())
+    return np.asarray(numbers.to_numpy(zero_copy_only=False))[codes]

@@ -1,0 +1,1 @@
+"""Metrics on test rows, and their intervals."""

@@ -1,0 +1,1 @@
+"""Many fits at once, and results side by side: cross-validation, tuning and comparison."""

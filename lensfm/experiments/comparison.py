@@ -1,0 +1,97 @@
+"""Two sets of results: what was changed, and whether the difference is more than noise."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lensfm.core.text import as_table, by_column
+from lensfm.evaluation.bootstrap import bootstrap, verdict
+from lensfm.evaluation.metrics import value_of
+from lensfm.evaluation.scores import Scores
+
+
+@dataclass(frozen=True)
+class Results:
+    label: str
+    params: Mapping[str, Any]
+    scores: Mapping[str, Scores]
+
+
+def _flat(params: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in params.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def compare(a: Results, b: Results) -> dict[str, Any]:
+    old, new = dict(_flat(a.params)), dict(_flat(b.params))
+    models = [model for model in a.scores if model in b.scores]
+    paired = len({each.test_rows for side in (a, b) for each in side.scores.values()}) == 1
+    rows = []
+    for model in models:
+        before, after = a.scores[model], b.scores[model]
+        estimates = bootstrap({"a": before.terms, "b": after.terms}) if paired else None
+        for name in (name for name in before.terms if name in after.terms):
+            first, second = value_of(name, before.terms[name]), value_of(name, after.terms[name])
+            if first is None or second is None:
+                continue
+            interval, said = None, "not comparable: other test rows"
+            if name.endswith("_at_k") and before.k != after.k:
+                said = "not comparable: another k"
+            elif name.startswith("catalog") and before.threshold != after.threshold:
+                said = "not comparable: another threshold"
+            elif estimates:
+                gap = estimates["b"][name] - estimates["a"][name]
+                interval, said = gap.interval, verdict(name, gap)
+            values = {"a": first, "b": second, "difference": second - first}
+            rows.append(
+                {"model": model, "metric": name, **values, "interval": interval, "verdict": said}
+            )
+    return {
+        "a": a.label,
+        "b": b.label,
+        "params": [
+            {"param": key, "a": old.get(key), "b": new.get(key)}
+            for key in old | new
+            if old.get(key) != new.get(key)
+        ],
+        "paired": paired,
+        "only_in_a": [model for model in a.scores if model not in models],
+        "only_in_b": [model for model in b.scores if model not in models],
+        "metrics": rows,
+    }
+
+
+def describe(comparison: Mapping[str, Any]) -> str:
+    """The comparison in plain words and tables."""
+    lines = [f"A is {comparison['a']}, B is {comparison['b']}.", ""]
+    changes = [
+        {"param": each["param"]}
+        | {s.upper(): "-" if each[s] is None else str(each[s]) for s in "ab"}
+        for each in comparison["params"]
+    ]
+    lines.append(as_table(by_column(changes)) if changes else "No params changed.\n")
+    changed = {row["model"] for row in comparison["metrics"] if row["verdict"] != "the same"}
+    rows = [
+        {"model": row["model"], "metric": row["metric"], "A": row["a"], "B": row["b"]}
+        | {"B - A": f"{row['difference']:+.4f}"}
+        | {"95% interval": row["interval"] and "{:+.4f} to {:+.4f}".format(*row["interval"])}
+        | {"B is": row["verdict"]}
+        for row in comparison["metrics"]
+        if row["model"] in changed
+    ]
+    if rows:
+        lines.append(as_table(by_column(rows)))
+    if not comparison["paired"]:
+        lines.append(
+            "The test rows differ, so nothing is paired: a gap may come from the rows alone."
+        )
+    groups = {
+        "Exactly the same results": {row["model"] for row in comparison["metrics"]} - changed,
+        "Only in A": comparison["only_in_a"],
+        "Only in B": comparison["only_in_b"],
+    }
+    lines += [f"{what}: {', '.join(sorted(models))}." for what, models in groups.items() if models]
+    return "\n".join(lines).rstrip()

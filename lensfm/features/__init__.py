@@ -1,0 +1,1 @@
+"""Tables in, the sparse one-hot matrix in blocks out."""

@@ -1,0 +1,104 @@
+"""A chain's draws, boiled down to a few snapshots: each is the mean over a run of sweeps.
+
+One mean over all sweeps would blur factors that drift, and every draw would be too much to keep.
+"""
+
+import numpy as np
+
+from lensfm.core.arrays import Array
+from lensfm.core.threads import parallel_map
+from lensfm.features.groups import SIDES
+from lensfm.model.weights import Prior, Weights
+from lensfm.solvers.chain import Chain
+
+
+class _Mean:
+    """Of an array that the chain rewrites in place, for each run of sweeps."""
+
+    def __init__(self, live: Array, lengths: Array, with_variance: bool = False) -> None:
+        self.live, self.lengths = live, lengths
+        self.sums = np.zeros((len(lengths), *live.shape), np.float32)
+        self.squares = np.zeros(live.shape, np.float32) if with_variance else None
+
+    def add(self, run: int) -> None:
+        self.sums[run if len(self.lengths) > 1 else 0] += self.live
+        if self.squares is not None:
+            self.squares += np.square(self.live)
+
+    def means(self) -> Array:
+        """[row, run, ...]"""
+        return np.moveaxis((self.sums.T / self.lengths).T, 0, 1)
+
+    def variance(self) -> Array:
+        """Inside the runs."""
+        assert self.squares is not None
+        between = sum(np.square(sums) / n for sums, n in zip(self.sums, self.lengths, strict=True))
+        return np.asarray(np.maximum(self.squares - between, 0) / self.lengths.sum())
+
+
+class Posterior:
+    def __init__(self, chain: Chain, sweeps: int, snapshots: int) -> None:
+        self.chain, state = chain, chain.state
+        self.runs = np.arange(sweeps) * min(snapshots, sweeps) // sweeps
+        self.recorded = 0
+        each, whole = np.bincount(self.runs).astype(np.float32), np.array([sweeps], np.float32)
+        axes = state.axes.items()
+        self.vectors = {name: _Mean(axis.vectors, each, True) for name, axis in axes}
+        self.means = {name: _Mean(axis.means, each) for name, axis in axes}
+        self.features = {name: _Mean(axis.weights, each) for name, axis in axes}
+        self.precisions = {name: _Mean(axis.precision, each) for name, axis in axes}
+        self.sessions = {name: _Mean(s.bias, whole, True) for name, s in state.sessions.items()}
+        self.session_precisions = np.zeros(len(state.sessions))
+        self.noise_variance, self.row_variances = 0.0, np.zeros(len(state.roots))
+
+    def record(self) -> None:
+        chain, run, share = self.chain, self.runs[self.recorded], 1 / len(self.runs)
+        kinds = self.vectors, self.sessions, self.means, self.features, self.precisions
+        means = [mean for kind in kinds for mean in kind.values()]
+        large = sum(mean.live.size for mean in means) > 1 << 20
+        list((parallel_map if large else map)(lambda mean: mean.add(run), means))
+        self.session_precisions += [share * s.precision for s in chain.state.sessions.values()]
+        self.noise_variance += share / chain.noise_precision
+        self.row_variances += share / chain.row_precision
+        self.recorded += 1
+
+    def weights(self, intercept: float, unit: float) -> Weights:
+        state, used = self.chain.state, slice(1, self.chain.state.size)
+        blocks, means, variances, noise_factors = {}, {}, {}, {}
+        vectors = {name: each.means()[..., used] for name, each in self.vectors.items()}
+        precisions = {name: each.means()[used].T for name, each in self.precisions.items()}
+        # How far a unit of doubt in one factor moves a score: the partners' mean square.
+        powers = {
+            name: np.average(np.square(vectors[name]).mean(axis=1), 0, axis.runs.counts)
+            for name, axis in state.axes.items()
+        }
+        for name, axis in state.axes.items():
+            deviations = vectors[name] - self.means[name].means()[..., used]
+            blocks[name], mean = axis.columns(deviations, self.features[name].means()[..., used])
+            reach = np.sum([power for other, power in powers.items() if other != name], axis=0)
+            reach[0] = 1
+            doubts = np.vstack(
+                [self.vectors[name].variance()[:, used], 1 / precisions[name].mean(0)]
+            )
+            variances[name] = (doubts * reach).sum(axis=1).astype(np.float32)
+            if name in SIDES and mean is not None:
+                means[name] = mean
+                rows = self.row_variances[axis.span] * (
+                    self.noise_variance if name == "item" else 1
+                )
+                noise_factors[name] = np.append(rows, rows.mean()).astype(np.float32)
+        for (name, session), precision in zip(
+            self.sessions.items(), self.session_precisions, strict=True
+        ):
+            blocks[name] = session.means()[..., None]
+            variances[name] = np.append(session.variance(), 1 / precision).astype(np.float32)
+        prior = Prior(precisions["user"], session_precisions=self.session_precisions.tolist())
+        return Weights(
+            intercept,
+            unit,
+            blocks,
+            means=means,
+            prior=prior,
+            variances=variances,
+            noise_factors=noise_factors,
+        )
