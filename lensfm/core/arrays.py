@@ -118,7 +118,9 @@ def sorted_pairs(high: Array, low: Array) -> tuple[Array, int]:
 
 def stable_order(keys: Array) -> Array:
     """A stable argsort of integers."""
-    shifted = keys - keys.min(initial=0)
+    if np.all(keys[1:] >= keys[:-1]):
+        return np.arange(len(keys))
+    shifted = keys - keys.min()
     if int(shifted.max(initial=0)).bit_length() + len(keys).bit_length() > 63:
         return np.argsort(keys, kind="stable")
     pairs, bits = sorted_pairs(shifted, np.arange(len(keys), dtype=np.int32))

@@ -73,6 +73,33 @@ def parallel_map(function: Callable[[Piece], Result], pieces: Sequence[Piece]) -
     return results
 
 
+def ordered_map(
+    function: Callable[[Piece], Result], pieces: Sequence[Piece], touched: Sequence[Sequence[int]]
+) -> list[Result]:
+    """`parallel_map`, where pieces that touch the same thing run in their order.
+
+    That gives the result of a plain loop, with no barrier at which all threads fall asleep.
+    """
+    unfinished = [threading.Lock() for _ in pieces]
+    latest: dict[int, threading.Lock] = {}
+    before = []
+    for lock, things in zip(unfinished, touched, strict=True):
+        lock.acquire()
+        before.append([latest[thing] for thing in things if thing in latest])
+        latest.update(dict.fromkeys(things, lock))
+
+    def work(position: int) -> Result:
+        try:
+            for lock in before[position]:
+                with lock:
+                    pass
+            return function(pieces[position])
+        finally:
+            unfinished[position].release()
+
+    return parallel_map(work, range(len(pieces)))
+
+
 def slices(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from lensfm.core.arrays import Array, Lists
+from lensfm.core.arrays import Array, Lists, stable_order
 from lensfm.core.errors import LensfmError
 from lensfm.core.progress import progress
 from lensfm.core.threads import parallel_map, serial_blas, slices, thread_count
@@ -74,7 +74,7 @@ def map_rankings(
         raise LensfmError(f"k is {k}: should be at least 1")
     items = len(model.items.entities)
     k = min(k, items)
-    groups = min(items, 16 * (int((k * items) ** 0.5) // 16 + 1))
+    groups = min(items, 16 * (int((4 * k * items) ** 0.5) // 16 + 1))
     width = -(-items // groups) * groups
     new = is_new(model, users)
 
@@ -99,19 +99,23 @@ def map_rankings(
 
 
 def _top(scores: Array, k: int, groups: int) -> tuple[Array, Array]:
-    """Each row's k best columns, which lie in the k groups of columns with the highest maxima.
+    """Each row's k best columns, and their scores. Of tied columns, the first wins.
 
-    Taking maxima is vectorised, and leaves the slow selection a small share of the columns.
+    The columns are dealt into groups. Nothing below the k-th highest of the groups' maxima can be
+    in the top k, and maxima are vectorised, so the slow steps see few of the columns.
     """
     users, width = scores.shape
     maxima = scores.reshape(users, -1, groups).max(axis=1)
-    best = np.argpartition(maxima, groups - k, axis=1)[:, groups - k :]
-    starts = np.arange(0, users * width, width)[:, None]
-    cells = ((best + starts)[:, None, :] + np.arange(0, width, groups)[:, None]).reshape(users, -1)
-    kept = np.argpartition(scores.take(cells), cells.shape[1] - k, axis=1)[:, -k:]
-    cells = np.sort(np.take_along_axis(cells, kept, axis=1))
-    cells = np.take_along_axis(cells, np.argsort(-scores.take(cells), kind="stable"), axis=1)
-    return cells - starts, scores.take(cells)
+    bar = np.partition(maxima, groups - k, axis=1)[:, groups - k, None]
+    user, group = np.divmod(np.flatnonzero(maxima >= bar), groups)
+    cells = (user * width + group)[:, None] + np.arange(0, width, groups)
+    cells = np.sort(cells[scores.take(cells) >= bar[user]])
+    user = cells // width
+    bits = scores.take(cells).view(np.int32)
+    rising = bits ^ (bits >> 31 & 0x7FFFFFFF)  # integers in the order of the floats
+    cells = cells[stable_order((user << 32) - rising)]
+    cells = cells[np.searchsorted(user, np.arange(users))[:, None] + np.arange(k)]
+    return cells % width, scores.take(cells)
 
 
 def top_items(

@@ -76,9 +76,9 @@ class Axis:
         self.strengths = np.ones(self.rows, np.float32)
         self.shared_gram = padded_zeros(width, width)
 
-    def arrange(self, rows: Array, partners: list[Array], targets: Array) -> None:
+    def arrange(self, rows: Array, counts: Array, partners: list[Array], targets: Array) -> None:
         """Sort the ratings, which come in the order of the users, by this block's rows."""
-        self.runs = Runs(starts_of(np.bincount(rows)))
+        self.runs = Runs(starts_of(counts[: self.rows]))
         self.order = None if self.offset == 0 else stable_order(rows).astype(np.int32)
         self.partners = np.column_stack([self.in_order(each) for each in partners]).view(np.uint32)
         self.targets = self.in_order(targets)
@@ -133,8 +133,9 @@ class Alternation:
         if not all(map(matrix.has, SIDES)):
             raise LensfmError("this solver needs both `user` and `item` among the features")
         self.size = rank + 2
-        self.order = timeline(matrix.features.ratings).astype(np.int32)
-        self.targets = targets[self.order]  # less the sessions' biases
+        ratings, by_time = matrix.features.ratings, any(map(matrix.has, SESSIONS))
+        self.order = (timeline(ratings) if by_time else stable_order(ratings.user)).astype(np.int32)
+        self.targets = targets.take(self.order)  # less the sessions' biases
         self.residuals = np.empty_like(self.targets)
         self.weights = np.ones_like(self.targets)
 
@@ -146,10 +147,10 @@ class Alternation:
             block.name: Axis(block, offset, self.vectors, with_means and block.name in SIDES)
             for block, offset in zip(blocks, offsets, strict=False)
         }
-        rows = {block.name: block.rows[self.order] for block in blocks}
+        rows = {block.name: block.rows.take(self.order) for block in blocks}
         for name, axis in self.axes.items():
             partners = [rows[other] + self.axes[other].offset for other in rows if other != name]
-            axis.arrange(rows[name], partners, self.targets)
+            axis.arrange(rows[name], matrix.counts(name), partners, self.targets)
         self.sessions = {}
         for name in filter(matrix.has, SESSIONS):
             runs = Runs(starts_of(matrix.counts(name)))

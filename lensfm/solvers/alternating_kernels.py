@@ -9,7 +9,7 @@ import numpy as np
 
 from lensfm.core.arrays import Array
 from lensfm.solvers.jit import entries, inline, kernel
-from lensfm.solvers.simd import LANES, lanes, load, prefetch, splat, store, total
+from lensfm.solvers.simd import LINE, lanes, load, prefetch, splat, store, total
 
 BIAS = 1
 BATCH = 128  # of ratings, gathered so that they stay in the first-level cache
@@ -29,7 +29,8 @@ def _dot(vectors: Array, a: int, b: int) -> np.float32:
 @inline
 def _add_gram(gram: Array, batch: Array, count: int, size: int) -> None:
     """The lower triangle of batch' batch. Eight rows at a time keep the multipliers busy."""
-    for i in range(0, size, 8):
+    in_eights = size - 2 if size % 8 == 2 else size
+    for i in range(0, in_eights, 8):
         for f in lanes(i + 1):
             a0, a1, a2, a3 = splat(0), splat(0), splat(0), splat(0)
             a4, a5, a6, a7 = splat(0), splat(0), splat(0), splat(0)
@@ -39,6 +40,29 @@ def _add_gram(gram: Array, batch: Array, count: int, size: int) -> None:
                 a4, a5, a6, a7 = a4 + x[4] * row, a5 + x[5] * row, a6 + x[6] * row, a7 + x[7] * row
             for n, summed in enumerate((a0, a1, a2, a3, a4, a5, a6, a7)):
                 store(gram, i + n, f, load(gram, i + n, f) + summed)
+    if in_eights < size:  # the usual ranks are multiples of 8, and leave two rows
+        i = in_eights
+        for f in lanes(i + 1):
+            a0, a1, a2, a3 = splat(0), splat(0), splat(0), splat(0)
+            a4, a5, a6, a7 = splat(0), splat(0), splat(0), splat(0)
+            for n in range(0, count, 4):
+                r0, r1 = load(batch, n, f), load(batch, n + 1, f)
+                r2, r3 = load(batch, n + 2, f), load(batch, n + 3, f)
+                y = batch[n : n + 4, i : i + 2]
+                a0, a1, a2, a3 = (
+                    a0 + y[0, 0] * r0,
+                    a1 + y[1, 0] * r1,
+                    a2 + y[2, 0] * r2,
+                    a3 + y[3, 0] * r3,
+                )
+                a4, a5, a6, a7 = (
+                    a4 + y[0, 1] * r0,
+                    a5 + y[1, 1] * r1,
+                    a6 + y[2, 1] * r2,
+                    a7 + y[3, 1] * r3,
+                )
+            store(gram, i, f, load(gram, i, f) + (a0 + a1 + a2 + a3))
+            store(gram, i + 1, f, load(gram, i + 1, f) + (a4 + a5 + a6 + a7))
 
 
 @inline
@@ -63,6 +87,9 @@ def _gather(
             for f in lanes(width):
                 store(batch, n, f, root * (load(vectors, a, f) + load(vectors, b, f)))
         batch[n, 0], batch[n, BIAS] = root * target, root
+    for n in range(count, count + 3 & ~3):  # `_add_gram` may read them in fours
+        for f in lanes(width):
+            store(batch, n, f, splat(0))
 
 
 @inline
@@ -72,7 +99,8 @@ def _eliminate(gram: Array, size: int, floor: Array, strength: np.float32) -> No
         i = np.uint64(signed)
         for f in lanes(signed + 1):
             row = load(gram, i, f)
-            for j in range(i + np.uint64(1), np.uint64(size)):
+            for n in range(size - 1 - signed):  # the row just finished comes last
+                j = np.uint64(size - 1 - n)
                 row -= gram[j, i] * load(gram, j, f)
             store(gram, i, f, row)
         # The pivot can't be below the prior's precision, though rounding may say so.
@@ -105,10 +133,11 @@ def solve_rows(
     starts = ratings[0]
     means, precision, strengths, shared_gram = prior
     width = vectors.shape[1]
-    memory = np.zeros((width + BATCH + 1) * width + LANES, np.float32)
+    memory = np.zeros((width + BATCH + 1) * width + LINE, np.float32)
     aligned = memory[(64 - np.int64(memory.ctypes.data % 64)) // 4 :]
     gram = aligned[: width * width].reshape(width, width)
     batch = aligned[width * width : (width + BATCH) * width].reshape(BATCH, width)
+    solution = np.zeros(width, np.float32)
     for row in range(first, last):
         own, end = offset + row, starts[row + 1]
         for i in range(size + 7 & ~7):
@@ -127,10 +156,12 @@ def solve_rows(
             for i in range(1, size):
                 gram[i, 0] += noise[row, i]
         for i in range(1, size):
-            value = gram[i, 0] * gram[i, i]
-            vectors[own, i] += reach * (value - vectors[own, i])
-            for j in range(np.uint64(i + 1), np.uint64(size)):
-                gram[j, 0] -= gram[j, i] * value
+            value, lower = gram[i, 0], gram[i]
+            for j in range(np.uint64(1), np.uint64(i)):
+                value -= lower[j] * solution[j]
+            solution[i] = value * lower[i]
+        for i in range(1, size):
+            vectors[own, i] += np.float32(reach) * (solution[i] - vectors[own, i])
 
 
 @kernel

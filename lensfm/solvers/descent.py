@@ -1,13 +1,13 @@
 """The state of stochastic gradient descent, and the orders in which it visits the ratings."""
 
 from collections.abc import Callable, Sequence
-from itertools import cycle
+from itertools import cycle, pairwise
 
 import numpy as np
 from scipy import sparse
 
 from lensfm.core.arrays import Array, starts_of
-from lensfm.core.threads import parallel_map, slices
+from lensfm.core.threads import ordered_map, parallel_map, slices
 from lensfm.features.contexts import SESSIONS
 from lensfm.features.groups import POOLED, one_each
 from lensfm.features.matrix import BlockMatrix, join_tables
@@ -26,19 +26,18 @@ class Descent:
     def __init__(
         self, factors: Array, rates: Array | float, decay: Array, rng: np.random.Generator
     ) -> None:
-        """For each column: its first factors, its share of the rate, its L2 penalty at an update."""
+        """`rates` is each column's share of the learning rate, `decay` its L2 penalty."""
         columns, rank = factors.shape
         self.factors = padded_zeros(columns, rank)
         self.factors[:, :rank] = factors
         self.scalars = np.zeros((columns, 4), np.float32)
-        self.rates, self.decay, self.rng = rates, decay, rng
-        self.learns_biases = True
+        self.rates, self.decay = np.float32(rates), np.float32(rates * decay)
+        self.rng, self.learns_biases = rng, True
 
     def set_rate(self, learning_rate: float) -> None:
-        rates = learning_rate * self.rates
-        self.scalars[:, kernels.RATE] = rates
-        self.scalars[:, kernels.BIAS_RATE] = rates * self.learns_biases
-        self.scalars[:, kernels.KEEP] = np.maximum(1 - rates * self.decay, 0)
+        self.scalars[:, kernels.RATE] = learning_rate * self.rates
+        self.scalars[:, kernels.BIAS_RATE] = learning_rate * self.learns_biases * self.rates
+        self.scalars[:, kernels.KEEP] = np.maximum(1 - learning_rate * self.decay, 0)
 
     @property
     def bias(self) -> Array:
@@ -54,9 +53,6 @@ class Descent:
             f(each, initial=0) for each in (self.bias, self.factors) for f in (np.min, np.max)
         ]
         return bool(np.abs(extremes).max() < 1e4)
-
-    def seed(self) -> int:
-        return int(self.rng.integers(2**63))
 
 
 def _unsigned(table: sparse.csr_array, first_column: int = 0) -> Csr:
@@ -89,34 +85,24 @@ def stand_ins(matrix: BlockMatrix) -> int:
 def block_pass(descent: Descent, matrix: BlockMatrix, targets: Array) -> Pass:
     if stand_ins(matrix):
         return _pooled_pass(descent, matrix, targets)
-    users, items = matrix.blocks["user"], matrix.blocks["item"]
-    features = matrix.features
     side = 2 * max(1, round((len(targets) / RATINGS_IN_A_CELL) ** 0.5 / 2))
-    bands = _bands(features.user_counts, side) * side, _bands(features.item_counts, side)
-    order, starts = kernels.shuffled_cells(users.rows, items.rows, *bands, side**2, descent.seed())
-    targets = targets.take(order)
+    cells = _bands(matrix.counts("user"), side) * side, _bands(matrix.counts("item"), side)
     only_ids = matrix.groups == ["user", "item"]
-    if only_ids:
-        rows = _rows(matrix, order, [0, users.width])
-    else:
-        rows, table = _rows(matrix, order), _table(matrix)
+    offsets = [0, matrix.blocks["user"].width] if only_ids else _first_rows(matrix)
+    starts, rows, targets = _arrange(descent, matrix, targets, cells, side**2, offsets)
+    shape = None if only_ids else (_table(matrix), _factor_blocks(matrix), True)
 
-    def run_cell(cell: int) -> float:
-        part = slice(starts[cell], starts[cell + 1])
-        if only_ids:
-            return kernels.mf_steps(rows[part], targets[part], *descent.state)
-        shape = table, _factor_blocks(matrix), True
-        return kernels.fm_steps(rows[part], targets[part], *shape, *descent.state)
+    parts = [slice(*ends) for ends in pairwise(starts.tolist())]
+    cell_data = [(rows[part], targets[part]) for part in parts]
 
     def run() -> float:
-        # Cells of a diagonal share no user or item. Other features are shared, and would race.
-        mapper = parallel_map if only_ids else map
-        errors: list[float] = []
-        for shift in descent.rng.permutation(side).tolist():
-            errors += mapper(
-                run_cell, [band * side + (band + shift) % side for band in range(side)]
-            )
-        return sum(errors)
+        shifts = descent.rng.permutation(side).tolist()
+        visits = [(band, (band + shift) % side) for shift in shifts for band in range(side)]
+        data = [cell_data[user * side + item] for user, item in visits]
+        if shape:  # other features are shared between cells, and threads would race for them
+            return sum(kernels.fm_steps(*each, *shape, *descent.state) for each in data)
+        touched = [(user, side + item) for user, item in visits]
+        return sum(ordered_map(lambda each: kernels.mf_steps(*each, *descent.state), data, touched))
 
     return run
 
@@ -124,25 +110,45 @@ def block_pass(descent: Descent, matrix: BlockMatrix, targets: Array) -> Pass:
 def _bands(counts: Array, bands: int) -> Array:
     """Runs of neighbouring rows with about equal numbers of ratings."""
     middles = np.cumsum(counts) - counts / 2
-    return np.minimum(middles * bands // counts.sum(), bands - 1).astype(np.int32)
+    return np.minimum(middles * bands // counts.sum(), bands - 1).astype(np.uint32)
 
 
 def _factor_blocks(matrix: BlockMatrix) -> int:
     return sum(name not in SESSIONS for name in matrix.blocks)
 
 
-def _rows(matrix: BlockMatrix, order: Array, offsets: Sequence[int] | None = None) -> Array:
-    """Each rating's row in each block, counted through all the blocks' tables."""
-    blocks = list(matrix.blocks.values())
-    offsets = offsets or starts_of(np.array([block.size + 1 for block in blocks])).tolist()
-    rows = np.empty((len(order), len(blocks)), np.uint32)
+def _first_rows(matrix: BlockMatrix) -> list[int]:
+    """Of each block in `_table`."""
+    return starts_of(np.array([block.size + 1 for block in matrix.blocks.values()]))[:-1].tolist()
 
-    def fill(part: slice) -> None:
-        for position, block in enumerate(blocks):
-            rows[part, position] = block.rows.take(order[part]) + offsets[position]
 
-    parallel_map(fill, slices(len(order), 1 << 16))
-    return rows
+def _arrange(
+    descent: Descent,
+    matrix: BlockMatrix,
+    targets: Array,
+    cells: tuple[Array, Array],
+    count: int,
+    offsets: list[int],
+) -> tuple[Array, Array, Array]:
+    """(starts, rows, targets) of the ratings by cell, shuffled in each.
+
+    A rating's cell is the sum of its user's and its item's entry in `cells`.
+    """
+    blocks = [block.rows.view(np.uint32) for block in matrix.blocks.values()]
+    order, starts = kernels.sort_into_cells(blocks[0], blocks[1], *cells, count)
+    rows, arranged = np.empty((len(order), len(blocks)), np.uint32), np.empty_like(targets)
+    seed = int(descent.rng.integers(2**62))
+
+    def fill(some: slice) -> None:
+        kernels.shuffle_cells(order, starts[some.start : some.stop + 1], seed + some.start)
+        part = slice(starts[some.start], starts[some.stop])
+        picked = order[part].astype(np.intp)
+        arranged[part] = targets.take(picked)
+        for position, offset in enumerate(offsets):
+            rows[part, position] = blocks[position].take(picked) + offset
+
+    parallel_map(fill, slices(count, count * 2 * RATINGS_IN_A_CELL // len(order) + 1))
+    return starts.astype(np.int64), rows, arranged
 
 
 def _table(matrix: BlockMatrix) -> Csr:
@@ -172,11 +178,12 @@ def _pooled_pass(descent: Descent, matrix: BlockMatrix, targets: Array) -> Pass:
         block = matrix.blocks[side]
         for group in (each for each in block.groups if each.name == name):
             members = _unsigned(group.table, column + block.spans[name].start)
-            cells = np.arange(block.size, dtype=np.int32), np.zeros(block.size, np.int32)
-            order, runs = kernels.shuffled_cells(
-                block.rows, block.rows, *cells, block.trained, descent.seed()
+            user, item = (
+                np.arange(matrix.blocks[s].size, dtype=np.uint32) * (s == side) for s in POOLED
             )
-            visits.append((runs, members, stand_in, _rows(matrix, order), targets.take(order)))
+            layout = (user, item), block.trained, _first_rows(matrix)
+            runs, rows, arranged = _arrange(descent, matrix, targets, *layout)
+            visits.append((runs, members, stand_in, rows, arranged))
             stand_in += block.trained
         column += block.width
     turns = cycle(visits)

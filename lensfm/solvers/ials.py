@@ -8,7 +8,7 @@ from pydantic import Field
 
 from lensfm.core.errors import LensfmError
 from lensfm.core.limits import MAX_RANK
-from lensfm.core.threads import serial_blas
+from lensfm.core.threads import parallel_map, serial_blas, slices
 from lensfm.features.matrix import BlockMatrix
 from lensfm.model.weights import Prior, Weights
 from lensfm.solvers.base import NO_BIAS, Epoch, Epochs, Solver
@@ -39,10 +39,15 @@ class ImplicitALS(Solver):
         if matrix.groups != ["user", "item"]:
             raise LensfmError("ials takes `features: [user, item]`")
         self.check_fits(matrix, 24 * (self.rank + 16), 80)
-        low, high = matrix.features.scale
+        ratings, (low, high) = matrix.features.ratings.value, matrix.features.scale
         knots = [low + (high - low) * share for share in PREFERENCES]
         levels = list(PREFERENCES.values())
-        targets = np.interp(matrix.features.ratings.value, knots, levels).astype(np.float32)
+        targets = np.concatenate(
+            parallel_map(
+                lambda part: np.interp(ratings[part], knots, levels).astype(np.float32),
+                slices(len(ratings), 1 << 16),
+            )
+        )
         state = Alternation(matrix, self.rank, targets, with_means=False)
         state.start(np.random.default_rng(self.seed), 0.1 / self.rank**0.5)
         users, items = state.axes.values()

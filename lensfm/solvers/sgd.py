@@ -42,7 +42,8 @@ class GradientSolver(StoppableSolver):
             annealed = self.anneal and not self.early_stopping
             descent.set_rate(self.learning_rate * (2 * still_ahead if annealed else 1))
             squared_error = one_pass()
-            if not (squared_error < 1e6 * ratings and descent.is_finite()):
+            in_use = self.early_stopping or epoch == self.epochs  # only then are weights taken
+            if not squared_error < 1e6 * ratings or (in_use and not descent.is_finite()):
                 raise DivergedError(
                     f"diverged in epoch {epoch}; lower learning_rate (now {self.learning_rate:g})"
                 )

@@ -8,40 +8,46 @@ import numpy as np
 
 from lensfm.core.arrays import Array
 from lensfm.solvers.jit import entries, inline, kernel
-from lensfm.solvers.simd import LANES, lanes, load, splat, store, total
+from lensfm.solvers.simd import lanes, load, splat, store, total
 
 BIAS, BIAS_RATE, RATE, KEEP = range(4)
 Csr = tuple[Array, Array, Array]
 
 
 @kernel
-def shuffled_cells(
-    first: Array, second: Array, first_cell: Array, second_cell: Array, cells: int, seed: int
+def sort_into_cells(
+    first: Array, second: Array, first_cell: Array, second_cell: Array, cells: int
 ) -> tuple[Array, Array]:
-    """The ratings by cell, `first_cell[first] + second_cell[second]`, shuffled in each one."""
-    starts = np.zeros(cells + 1, np.int64)
+    """The ratings by cell, `first_cell[first] + second_cell[second]`, and each cell's start."""
+    starts = np.zeros(cells + 1, np.uint64)
     for r in range(len(first)):
-        starts[first_cell[first[r]] + second_cell[second[r]] + 1] += 1
+        starts[first_cell[first[r]] + second_cell[second[r]] + np.uint32(1)] += np.uint64(1)
     for cell in range(cells):
         starts[cell + 1] += starts[cell]
-    filled = np.zeros(cells, np.int64)
-    order = np.empty(len(first), np.int32)
-    state = np.uint64(seed)
+    free = starts.copy()
+    order = np.empty(len(first), np.uint32)
     for r in range(len(first)):
         cell = first_cell[first[r]] + second_cell[second[r]]
-        count = filled[cell]
-        filled[cell] = count + 1
-        # Knuth's linear congruential generator, whose high bits pick a place: Fisher-Yates.
-        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        place = np.int64((state >> np.uint64(32)) * np.uint64(count + 1) >> np.uint64(32))
-        order[starts[cell] + count] = order[starts[cell] + place]
-        order[starts[cell] + place] = r
+        order[free[cell]] = r
+        free[cell] += np.uint64(1)
     return order, starts
+
+
+@kernel
+def shuffle_cells(order: Array, starts: Array, seed: int) -> None:
+    """Fisher-Yates, on the high bits of Knuth's linear congruential generator."""
+    state = np.uint64(seed)
+    for cell in range(len(starts) - 1):
+        first = starts[cell]
+        for r in entries(starts, cell):
+            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            other = first + ((state >> np.uint64(32)) * (r - first + np.uint64(1)) >> np.uint64(32))
+            order[r], order[other] = order[other], order[r]
 
 
 @inline
 def _mf_steps(rows: Array, targets: Array, scalars: Array, factors: Array) -> float:
-    squared_error, width = 0.0, factors.shape[1]
+    squared_error, width = np.float32(0), factors.shape[1]
     for r in range(len(targets)):
         u, i = rows[r, 0], rows[r, 1]
         products = splat(0)
@@ -65,9 +71,9 @@ def mf_steps(rows: Array, targets: Array, scalars: Array, factors: Array) -> flo
     """`fm_steps` for ratings that have just the two columns in `rows`, of value 1."""
     width = factors.shape[1]
     if rows.shape[1] == 2 and scalars.shape[1] == 4:  # so that the strides are constants too
-        if width == LANES:
+        if width == 16:
             return _mf_steps(rows, targets, scalars, factors)
-        if width == 2 * LANES:
+        if width == 32:
             return _mf_steps(rows, targets, scalars, factors)
     return _mf_steps(rows, targets, scalars, factors)
 
@@ -135,11 +141,11 @@ def fm_steps(
     """
     sums = np.zeros((factor_blocks + 1, factors.shape[1]), np.float32)  # each block's, then all
     if rows.shape[1] == factor_blocks == 2 and scalars.shape[1] == 4:
-        if factors.shape[1] == LANES:
+        if factors.shape[1] == 16:
             return _fm_steps(
                 rows, targets, table, factor_blocks, inner_pairs, scalars, factors, sums
             )
-        if factors.shape[1] == 2 * LANES:
+        if factors.shape[1] == 32:
             return _fm_steps(
                 rows, targets, table, factor_blocks, inner_pairs, scalars, factors, sums
             )

@@ -1,4 +1,4 @@
-"""A vector of 16 floats for Numba kernels, as LLVM maps it to AVX-512, AVX2 or NEON.
+"""A vector of floats for Numba kernels, as LLVM maps it to AVX-512, AVX2 or NEON.
 
 Factor rows are short and padded to whole vectors. Left to itself, LLVM spends more on alias
 checks and remainder loops than on such rows. Nothing here checks bounds or wraps indices.
@@ -8,10 +8,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
 from lensfm.core.arrays import Array
@@ -19,7 +21,11 @@ from lensfm.solvers.jit import inline
 
 intrinsic: Callable[[Any], Any] = extending.intrinsic  # callers leave its first argument out
 
-LANES = 16
+config: Any = numba.config
+
+# With AVX2's 16 registers, eight sums of 16 lanes would spill to memory.
+LANES = 16 if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else 8
+LINE = 16  # floats in a cache line
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INDEX = ir.IntType(32)
 
@@ -27,7 +33,7 @@ _INDEX = ir.IntType(32)
 def padded_zeros(rows: int, columns: int) -> Array:
     """float32, with the rows padded to whole vectors and aligned to cache lines."""
     width = -(-columns // LANES) * LANES
-    memory = np.zeros(rows * width + LANES, np.float32)
+    memory = np.zeros(rows * width + LINE, np.float32)
     start = -memory.ctypes.data % 64 // 4
     return memory[start : start + rows * width].reshape(rows, width)
 

@@ -1,0 +1,121 @@
+"""Each solver beside its peers: the same rows, rank and passes, and the fit alone."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.common import DEFAULTS, IDS, MYFM_FEATURES, U1, Row, Task, best_time
+from lensfm.core.threads import thread_count
+from lensfm.model.ranking import top_items
+
+Measured = tuple[float, float | None] | None
+THREADS = sorted({1, thread_count()})
+MF = {"features": IDS, "solver": "sgd", "rank": 32, "epochs": 20}
+MYFM_BEST_RMSE = 0.8803  # on u1
+
+
+def _row(job: str, ours: Measured, peer: str, theirs: Measured, target: int | None) -> Row:
+    assert ours
+    row = {"Job": job, "lensfm": f"{ours[0]:.3g} s", "Its accuracy": ours[1], "Peer": peer}
+    if theirs is None:
+        return row | {"Peer's time": "missing"}
+    ratio = {"Ratio": f"{theirs[0] / ours[0]:.1f}x", "Target": target and f"{target}x"}
+    return row | {"Peer's time": f"{theirs[0]:.3g} s", "Peer's accuracy": theirs[1]} | ratio
+
+
+def _ours(task: Task, entry: Mapping[str, Any], metric: str = "rmse", repeats: int = 7) -> Measured:
+    accuracy = task.measure(task.fit(entry), metric)
+    return best_time(lambda: task.fit(entry), repeats), accuracy
+
+
+def _fastest(task: Task, peer: str, **settings: Any) -> Measured:
+    runs = [task.peer(peer, threads, **settings) for threads in THREADS]
+    return min(filter(None, runs), default=None)
+
+
+def _less(longer: Measured, shorter: Measured, share: float = 1) -> Measured:
+    """The time of the added passes alone."""
+    return longer and shorter and ((longer[0] - shorter[0]) * share, longer[1])
+
+
+def mf_rows() -> Iterator[Row]:
+    for name, target in (("ml-1m", 3), ("ml-100k", 2)):
+        task, job = Task.tenth(name), f"SGD MF, rank 32, 20 epochs, {name}"
+        ours = _ours(task, MF)
+        settings = {"k": 32, "max_iter": 20, "learning_rate": 0.02, "lambda_reg": 0.05}
+        yield _row(job, ours, "cornac", _fastest(task, "cornac", repeats=7, **settings), target)
+        settings = {"n_factors": 32, "n_epochs": 20, "lr_all": 0.01, "reg_all": 0.05}
+        yield _row(job, ours, "Surprise", task.peer("surprise", algorithm="SVD", **settings), None)
+
+
+def fm_rows() -> Iterator[Row]:
+    task = Task.tenth("ml-1m")
+    ours = _ours(task, MF | {"features": [*IDS, "genres"], "rank": 16})
+    settings = {"k": 16, "lr": 0.2, "lambda": 0.02, "init": 0.1, "repeats": 2}
+    theirs = _less(*(_fastest(task, "xlearn", epoch=n, **settings) for n in (21, 1)))
+    yield _row("SGD FM with genres, rank 16, 20 epochs, ml-1m", ours, "xLearn", theirs, 4)
+
+
+def svdpp_rows() -> Iterator[Row]:
+    task = Task.of("ml-100k", U1)
+    ours = _ours(task, DEFAULTS["svdpp"] | {"rank": 20, "epochs": 20})
+    theirs = task.peer("surprise", algorithm="SVDpp", n_factors=20, cache_ratings=True)
+    yield _row("SVD++, rank 20, 20 epochs, ml-100k u1", ours, "Surprise", theirs, 100)
+
+
+def als_rows() -> Iterator[Row]:
+    task, entry = Task.tenth("ml-1m"), MF | {"solver": "als", "epochs": 15}
+    theirs = _fastest(task, "cmfrec", k=32, niter=15, lambda_=15, repeats=3)
+    yield _row("ALS MF, rank 32, 15 sweeps, ml-1m", _ours(task, entry), "cmfrec", theirs, 2)
+    ours = _ours(task, entry | {"solver": "ials"}, "catalog_ndcg_at_k")
+    settings = {"factors": 32, "iterations": 15, "regularization": 10, "alpha": 2, "repeats": 3}
+    theirs = _fastest(task, "implicit", liked_only=True, **settings)
+    yield _row("Implicit ALS, rank 32, 15 sweeps, ml-1m (NDCG)", ours, "implicit", theirs, 2)
+
+
+def gibbs_rows() -> Iterator[Row]:
+    task, entry = Task.tenth("ml-1m"), {"features": MYFM_FEATURES, "solver": "gibbs", "rank": 32}
+    ours = _less(*(_ours(task, entry | {"epochs": n}, repeats=2) for n in (22, 2)), 1 / 20)
+    theirs = _less(*(task.peer("myfm", rank=32, sweeps=n) for n in (22, 2)), 1 / 20)
+    yield _row(
+        "A Gibbs sweep, myFM's features, rank 32, ml-1m (RMSE at 22)", ours, "myFM", theirs, 20
+    )
+
+    task = Task.of("ml-100k", U1)
+    entries = (DEFAULTS["bayes_fm"] | {"rank": 10, "epochs": n} for n in range(10, 513, 5))
+    entry = next(each for each in entries if task.measure(task.fit(each)) <= MYFM_BEST_RMSE)
+    job = f"To RMSE {MYFM_BEST_RMSE} on ml-100k u1, rank 10 ({entry['epochs']} sweeps; myFM 512)"
+    yield _row(job, _ours(task, entry), "myFM", myfm_best(), 40)
+
+
+@cache
+def myfm_best() -> Measured:
+    return Task.of("ml-100k", U1).peer("myfm", probit=True)
+
+
+def top_rows() -> Iterator[Row]:
+    task = Task.tenth("ml-1m")
+    model, rated = task.fit(MF | {"solver": "ials"}), task.training.ratings
+    users, items = (side.factors[:-1, 0].copy() for side in (model.users, model.items))
+
+    def with_numpy() -> None:
+        scores = users @ items.T
+        scores[rated.user, rated.item] = -np.inf
+        top = np.argpartition(scores, -10, axis=1)[:, -10:]
+        np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, axis=1)), axis=1)
+
+    times = []
+    for threads in THREADS:
+        with threadpool_limits(threads):
+            times.append(best_time(with_numpy, 7))
+    ours = best_time(lambda: top_items(model, np.arange(len(users)), 10), 7), None
+    job = f"Top 10 for all users, {len(users):,} x {len(items):,}, rank 32"
+    yield _row(job, ours, "NumPy", (min(times), None), 3)
+
+
+def fit_rows() -> Iterator[Row]:
+    for rows in (mf_rows, fm_rows, svdpp_rows, als_rows, gibbs_rows, top_rows):
+        yield from rows()
