@@ -13,11 +13,11 @@ from lensfm.core.errors import LensfmError
 from lensfm.core.limits import check_memory
 from lensfm.datasets.attributes import read_attributes
 from lensfm.datasets.descriptor import Descriptor
-from lensfm.datasets.queries import like_training, read_new_ratings, read_pairs
-from lensfm.datasets.tables import Column, from_frame, to_arrow
+from lensfm.datasets.tables import Column, as_text, from_frame, to_arrow
 from lensfm.datasets.validate import build_dataset
-from lensfm.datasets.values import are_integers, as_text, read_ids
+from lensfm.datasets.values import are_integers, read_ids
 from lensfm.features.encoded import encode
+from lensfm.features.queries import like_training, read_new_ratings, read_pairs
 from lensfm.model import ranking, scoring
 from lensfm.model.fitted import Fitted
 from lensfm.model.store import load_model, save_model

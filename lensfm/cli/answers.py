@@ -77,8 +77,8 @@ def _read(path: Path, roles: tuple[str, ...], given: dict[Any, str]) -> "Table":
 
 
 def for_newcomer(model: Fitted, path: Path, k: int) -> Columns:
-    from lensfm.datasets.queries import read_new_ratings
-    from lensfm.datasets.values import as_text
+    from lensfm.datasets.tables import as_text
+    from lensfm.features.queries import read_new_ratings
     from lensfm.model.newcomers import add_users
 
     table = _read(path, ("item", "rating"), {})
@@ -111,8 +111,8 @@ def similar(model: Fitted, item: str, k: int) -> Columns:
 
 def predictions(model: Fitted, project: Project | None, path: Path) -> Columns:
     from lensfm.datasets.descriptor import Descriptor, read_descriptor
-    from lensfm.datasets.queries import read_pairs
     from lensfm.datasets.values import read_ids
+    from lensfm.features.queries import read_pairs
 
     descriptor = read_descriptor(project.source) if project else Descriptor()
     table = _read(path, ("user", "item", "timestamp"), descriptor.columns)

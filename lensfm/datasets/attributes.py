@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from lensfm.core.errors import LensfmError
 from lensfm.datasets.descriptor import Descriptor
-from lensfm.datasets.tables import Column, Table
-from lensfm.datasets.values import NUMBER, as_text, is_text, matches, plain, read_ids, read_numbers
+from lensfm.datasets.tables import Column, Table, as_text
+from lensfm.datasets.values import NUMBER, matches, plain, read_ids, read_numbers
 
 # The id under the side's name, "title", and for each attribute a float or a list of categories.
 Columns = dict[str, list[Any]]
@@ -37,7 +37,7 @@ def read_attributes(table: Table, side: str, descriptor: Descriptor, notes: list
             continue
         if name in columns:
             raise LensfmError(f"{table.source} has two columns named {name!r}")
-        values = _attribute(column, kinds.get(name), descriptor.decimal) if name else None
+        values = _attribute(column, kinds.get(name), descriptor.decimal, notes) if name else None
         if values is None or name == "title":
             notes.append(f"column {column.name!r} of {table.source} is a label, not a feature")
             title = title or (column if name else None)
@@ -48,26 +48,41 @@ def read_attributes(table: Table, side: str, descriptor: Descriptor, notes: list
     return _one_row_each(columns, key, side, notes)
 
 
-def _attribute(column: Column, kind: str | None, decimal: str | None) -> list[Any] | None:
+def _attribute(
+    column: Column, kind: str | None, decimal: str | None, notes: list[str]
+) -> list[Any] | None:
+    """None for free text."""
     values = plain(column.values)
-    typed = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
     cells = values.to_pylist()
     if kind is None and pa.types.is_dictionary(column.values.type):
         kind = "category"
-    if kind != "category" and (typed or is_text(values) or pa.types.is_decimal(values.type)):
+    if kind != "category" and not (
+        pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+    ):
         text = pa.array(
             [None if cell.lower() in NO_NUMBER else cell for cell in map(as_text, cells)],
             pa.string(),
         )
-        numeric = matches(text, NUMBER) & ~matches(text, r"^0\d")  # 02134 is a code
-        if kind == "number" or typed or numeric.sum() == len(text) - text.null_count:
-            cleaned = column if typed else replace(column, values=pa.chunked_array([text]))
-            numbers = read_numbers(cleaned, decimal, optional=True)
-            return [None if np.isnan(number) else number for number in numbers.tolist()]
+        numeric = matches(text, rf"(?i){NUMBER}|^[-+]?inf$") & ~matches(
+            text, r"^0\d"
+        )  # 02134 is a code
+        other = matches(text, ".") & ~numeric
+        if kind == "number" or not other.any():
+            column = replace(column, values=pa.chunked_array([text]))
+        else:
+            kind = kind or "text"
+            if numeric.sum() > other.sum():
+                row = int(other.argmax())
+                notes.append(
+                    f"{column.locate(row)}: {cells[row]!r} makes {column.name!r} a column of text"
+                )
+    if kind in (None, "number"):
+        numbers = read_numbers(column, decimal, optional=True)
+        return [None if np.isnan(number) else number for number in numbers.tolist()]
     lists = [_categories(cell) for cell in cells]
     uses = Counter(chain.from_iterable(filter(None, lists)))
     free = uses.total() >= FREE_TEXT_ROWS and len(uses) > FREE_TEXT_SHARE * uses.total()
-    return None if free and kind is None else lists
+    return None if free and kind == "text" else lists
 
 
 def _categories(cell: Any) -> list[str] | None:

@@ -21,7 +21,8 @@ from lensfm.datasets.tables import Column, Table
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (".csv", ".tsv", ".dat", ".txt", ".parquet", *JSON_SUFFIXES)
-HEAD_ROWS = 50
+SAMPLE_LINES = 200  # from which DuckDB tells the separator
+HEAD_ROWS = 50  # among which the header is
 
 # Given the first rows' cells: the position of the first row of data, and the columns' names.
 HeaderRule = Callable[[list[list[str]]], tuple[int, list[str]]]
@@ -119,23 +120,22 @@ def _read_json(database: duckdb.DuckDBPyConnection, text: Path) -> pa.Table:
 def _read_cells(database: duckdb.DuckDBPyConnection, text: Path, layout: Layout) -> pa.Table:
     """Every line, with titles and header. Short ones are padded, so the parser drops none."""
     with text.open(encoding="utf-8") as file:
-        head = list(islice(filter(str.strip, file), HEAD_ROWS))
+        head = list(islice(filter(str.strip, file), SAMPLE_LINES))
     separator = layout.separator
     if separator is None and 2 * sum("::" in line for line in head) > len(head):
         separator = "::"  # which DuckDB reads, but does not look for
     quote = '"' if layout.quoted and separator != "::" else ""
-    options = (
-        "$1, quote = $2, escape = $2, comment = '', skip = 0, header = false, "
-        "null_padding = true, parallel = false, compression = 'none'"
-    )
+    options = "$1, quote = $2, escape = $2, comment = '', null_padding = true, parallel = false"
     if separator is None:
-        sniff = (
-            f"SELECT Delimiter FROM sniff_csv({options}, strict_mode = false, sample_size = 999)"
-        )
-        separator = database.sql(sniff, params=[str(text), quote]).fetchall()[0][0]
+        sample = text.with_name("sample")
+        sample.write_text("".join(head), encoding="utf-8")
+        sniff = f"SELECT Delimiter FROM sniff_csv({options}, ignore_errors = true)"
+        separator = database.sql(sniff, params=[str(sample), quote]).fetchall()[0][0]
     width = max(line.count(separator) for line in head) + 2
     columns = {f"c{position}": "VARCHAR" for position in range(width)}
-    read = f"FROM read_csv({options}, auto_detect = false, delim = $3, columns = $4)"
+    read = (
+        f"FROM read_csv({options}, auto_detect = false, header = false, delim = $3, columns = $4)"
+    )
     return database.sql(read, params=[str(text), quote, separator, columns]).to_arrow_table()
 
 

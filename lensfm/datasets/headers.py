@@ -53,6 +53,11 @@ def ratings_header(path: Path, roles: Sequence[str], given: Mapping[Any, str]) -
     """Without a header, the columns are `roles` in that order."""
 
     def rule(head: Rows) -> tuple[int, list[str]]:
+        if max(len(_trimmed(cells)) for cells in head) < 2:
+            raise LensfmError(
+                f"{path} reads as one column, and needs {', '.join(roles[:3])}; "
+                "look for an unclosed quote, or set the `separator:` in dataset.yaml"
+            )
         first = _past_titles(head)
         rating = roles.index("rating") if "rating" in roles else None
         cells = head[first]

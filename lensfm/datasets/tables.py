@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NoReturn
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import pyarrow as pa
 
@@ -95,6 +96,15 @@ def matching(names: Sequence[str], role: str, given: str | None = None) -> list[
     return []
 
 
+def as_text(value: Any) -> str:
+    """196, 196.0 and " 196 " are all "196"; a missing value is ""."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float | Decimal) and abs(float(value)) < 2**63 and value == int(value):
+        value = int(value)
+    return str(value).strip()
+
+
 def from_frame(frame: "pd.DataFrame", source: str) -> Table:
     if not hasattr(frame, "columns") or not hasattr(frame, "iloc"):
         raise LensfmError(f"{source} should be a pandas DataFrame, not {type(frame).__name__}")
@@ -111,5 +121,5 @@ def to_arrow(values: "pd.Series | pd.Index") -> pa.ChunkedArray:
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # mixed types, such as 196 and "B00X"
-        array = pa.array(values.map(str, na_action="ignore"), pa.string(), from_pandas=True)
+        array = pa.array(values.map(as_text, na_action="ignore"), pa.string(), from_pandas=True)
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])

@@ -67,7 +67,7 @@ def _from_numbers(column: Column, numbers: Array, unit: str | None) -> Array:
             column.refuse(0, f"could be a spreadsheet's day; {_SET_FORMAT} (spreadsheet, seconds)")
         fitting = (name for name, ticks in TICKS.items() if not high >= SECONDS_LIMIT * ticks)
         unit = next(fitting, "nanoseconds")
-        if unit != "seconds" and low * 1000 < SECONDS_LIMIT * float(TICKS[unit]):
+        if unit != "seconds" and float(low) * 1000 < SECONDS_LIMIT * float(TICKS[unit]):
             large = numbers >= SECONDS_LIMIT * TICKS[unit] / 1000
             odd = np.argmin(large) if large.mean() > 0.5 else np.argmax(large)
             column.refuse(int(odd), f"is in another unit than the other times; {_SET_FORMAT}")

@@ -1,6 +1,5 @@
 """Columns of ids and numbers, checked. The work is done once for each distinct value."""
 
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import pyarrow.compute as pc
 
 from lensfm.core.arrays import Array
 from lensfm.core.limits import MAX_IDS, check_count
-from lensfm.datasets.tables import Column
+from lensfm.datasets.tables import Column, as_text
 
 NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 
@@ -42,15 +41,6 @@ def refuse_any(column: Column, codes: Array, bad: Any, cause: str) -> None:
     """Refuse the first row whose distinct value is bad."""
     if np.any(bad):
         column.refuse(int(np.argmax(np.asarray(bad)[codes])), cause)
-
-
-def as_text(value: Any) -> str:
-    """196, 196.0 and " 196 " are all "196"; a missing value is ""."""
-    if value is None or value != value:
-        return ""
-    if isinstance(value, float | Decimal) and abs(float(value)) < 2**63 and value == int(value):
-        value = int(value)
-    return str(value).strip()
 
 
 def read_ids(column: Column) -> tuple[Array, list[str]]:

@@ -54,10 +54,9 @@ def on_cluster(features: Features, address: str) -> Iterator[Callable[[Sequence[
         ]
         for future in futures:
             while not future.done():
-                try:
-                    distributed.wait(future, timeout=2)
-                except TimeoutError:
-                    need_workers()
+                with suppress(TimeoutError):
+                    future.exception(timeout=2)
+                need_workers()
         return [future.result() for future in futures]
 
     with client:

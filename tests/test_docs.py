@@ -1,0 +1,64 @@
+"""Each page's examples, in order, in a project that has run the default pipeline on ml-100k."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+from helpers import ROOT, Workspace
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(sh|python|yaml|csv)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def default_project(tmp_path_factory, ml100k_files):
+    project = Workspace.new(tmp_path_factory.mktemp("default") / "project")
+    project.repro()
+    project.commit()
+    return project
+
+
+def merged(old, new):
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {key: merged(old.get(key), value) for key, value in new.items()}
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_examples(page, default_project, tmp_path):
+    root, script = shutil.copytree(default_project.root, tmp_path / "project"), ""
+    for language, text in BLOCK.findall(page.read_text()):
+        if language == "python":
+            script += text
+        elif language == "sh":
+            subprocess.run(["bash", "-ec", text], cwd=root, check=True)
+        else:
+            name, content = text.removeprefix("# ").split("\n", 1)
+            if name == "params.yaml":
+                params = merged(yaml.safe_load((root / name).read_text()), yaml.safe_load(content))
+                content = yaml.safe_dump(params, sort_keys=False)
+            (root / name).parent.mkdir(exist_ok=True)
+            (root / name).write_text(content)
+    subprocess.run([sys.executable, "-W", "error", "-c", script], cwd=root, check=True)
+
+
+def test_the_readmes_table_is_what_the_pipeline_prints(default_project):
+    def numbers(text):
+        return [float(each) for each in re.findall(r"\d\.\d{4}", text)]
+
+    shown = PAGES[0].read_text().split("```text")[1].split("```")[0]
+    assert numbers(shown) == pytest.approx(
+        numbers(default_project.run("lensfm metrics")), abs=0.006
+    )
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
+def test_links(page):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
+        assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]

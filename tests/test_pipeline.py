@@ -1,0 +1,100 @@
+"""The pipeline, through the real dvc."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+
+import pandas as pd
+import pytest
+from helpers import IDS, SMALL_MODELS, rmse
+
+import lensfm
+
+MF_STAGES = {"train@mf", "evaluate@mf", "report"}
+
+
+def test_the_outputs_agree_with_each_other_and_with_python(finished_project, made_up):
+    root, summary = finished_project.root, finished_project.json()
+    saved = pd.read_parquet(root / "data/scores/mf/predictions.parquet")
+    assert list(saved) == [*IDS, "rating", "score", "prediction"] and len(saved) == 1200
+    assert saved.prediction.equals(saved.score.clip(0.5, 5))
+    assert rmse(saved.prediction, saved.rating) == pytest.approx(summary["mf"]["rmse"], abs=1e-6)
+    assert (lensfm.load(root / "data/models/mf").predict(saved) == saved.prediction).all()
+    marked = made_up[0].merge(saved[IDS].astype(int), how="left", indicator=True)
+    model = lensfm.fit(marked[marked._merge == "left_only"], **SMALL_MODELS["mf"])
+    assert (model.predict(saved) == saved.prediction).all()
+    assert "rmse" not in summary["ials"]
+
+
+def test_a_changed_param_reruns_one_model_and_dvc_tells_the_truth(project):
+    before = project.json()["mf"]["rmse"]
+    project.set(models__mf__rank=3)
+    assert project.repro() == MF_STAGES
+    params = json.loads(project.run("dvc params diff --json"))["params.yaml"]
+    assert params == {"models.mf.rank": {"old": 8, "new": 3, "diff": -5}}
+    metrics = json.loads(project.run("dvc metrics diff --json"))["metrics/summary.json"]
+    assert (metrics["mf.rmse"]["old"], metrics["mf.rmse"]["new"]) == (
+        before,
+        project.json()["mf"]["rmse"],
+    )
+    assert all(key.startswith("mf.") for key in metrics)
+    (plot,) = json.loads(project.run("dvc plots diff --json"))["data"]["metrics/curves.csv"]
+    curves = pd.DataFrame(plot["content"]["data"]["values"]).groupby("rev").rmse.agg(tuple)
+    assert set(curves.index) == {"HEAD", "workspace"} and curves.nunique() == 2
+    project.set(models__mf__rank=8)
+    assert project.repro() <= {"report"}
+    assert project.run("git status --porcelain") == ""
+
+
+def test_a_rerun_on_another_thread_count_changes_no_byte(project):
+    assert len(project.repro("--force --no-run-cache", NUMBA_NUM_THREADS="1", LC_ALL="C")) == 9
+    assert project.run("git status --porcelain") == ""
+
+
+def test_a_change_of_code_reruns_the_stages_that_import_it(project):
+    with (project.root / "lensfm/evaluation/ndcg.py").open("a") as file:
+        file.write("# changed\n")
+    assert project.repro() == {"evaluate@mf", "evaluate@ials", "report"}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"models__mf__rnak": 3}, "model mf: unknown key 'rnak'"),
+        ({"models__mf__rank": -1}, "model mf: rank is -1"),
+        ({"models__mf__learning_rate": 10}, "model mf: diverged in epoch 1; lower learning_rate"),
+    ],
+)
+def test_a_bad_param_is_one_line_and_leaves_nothing(project, change, message):
+    project.set(**change)
+    assert message in project.refuses("dvc repro")
+    assert [path.name for path in (project.root / "data/models").iterdir()] == ["ials"]
+    assert project.run("git status --porcelain") == " M params.yaml\n"
+
+
+def test_one_rating_is_too_few(project):
+    (project.root / "data/sources/one").mkdir()
+    (project.root / "data/sources/one/ratings.csv").write_text("a,b,3\n")
+    project.set(dataset="one")
+    assert "too few ratings (1)" in project.refuses("dvc repro")
+    assert "data/" not in project.run("git status --porcelain")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="signals a process group")
+@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
+def test_an_interrupted_run_stops_at_once_and_the_next_is_right(project, how):
+    project.set(models__mf__epochs=1_000_000)
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(["dvc", "repro"], cwd=project.root, **options) as process:
+        shown = b""
+        while b"training" not in shown and process.poll() is None:
+            shown += process.stderr.read1()
+        os.killpg(process.pid, getattr(signal, how))
+        start = time.monotonic()
+        assert b"Traceback" not in process.communicate(timeout=20)[1]
+    assert process.returncode and time.monotonic() - start < 20
+    project.set(models__mf__epochs=None)
+    project.repro()
+    assert project.run("git status --porcelain") == ""

@@ -1,0 +1,71 @@
+"""Remotes, clones and experiments, through the real dvc."""
+
+import json
+
+import pytest
+from helpers import IDS, Workspace
+
+
+@pytest.mark.parametrize("file_by_file", [False, True])
+def test_a_second_clone_has_nothing_to_do(project, tmp_path, file_by_file):
+    if file_by_file:
+        project.run("dvc remove data/sources/shop.dvc")
+        for name in ("ratings", "items", "users"):
+            project.run(f"dvc add data/sources/shop/{name}.csv")
+        project.repro()
+    project.run(f"dvc remote add -d shared {tmp_path / 'remote'}")
+    project.run("dvc push")
+    project.set(models__ials=None, models__popular={"features": ["item"], "solver": "popularity"})
+    assert project.repro() == {"train@popular", "evaluate@popular", "report"}
+    project.commit()
+    project.run("dvc push --run-cache")
+    assert not [
+        name for name in project.run("git ls-files").split() if name.endswith("ratings.csv")
+    ]
+
+    project.run(f"git clone . {tmp_path / 'clone'}")
+    clone = Workspace(tmp_path / "clone")
+    clone.run("dvc pull --run-cache")
+    assert clone.repro() == set()
+    assert list(clone.json()) == ["mf", "popular"]
+    clone.set(models__ials={"features": IDS, "solver": "ials", "rank": 8})
+    assert clone.repro("--pull") == {"report"}
+
+
+def test_experiments_and_their_comparison(project, tmp_path):
+    project.run("dvc exp run --queue --name slow -S models.mf.learning_rate=1e-05")
+    project.run("dvc exp run --run-all")
+    cache = tmp_path / "cache"
+
+    def compiled():
+        return {path: path.stat().st_mtime_ns for path in cache.rglob("*.nbc")}
+
+    project.run("dvc exp run --temp --name small -S models.mf.rank=7", LENSFM_CACHE=str(cache))
+    kernels = compiled()
+    project.run(
+        "dvc exp run --temp --name other -S models.mf.rank=40 -S split.seed=1 evaluate@mf",
+        LENSFM_CACHE=str(cache),
+    )
+    assert kernels and compiled() == kernels
+
+    shown = json.loads(project.run("dvc exp show --json"))[1]["experiments"]
+    metrics = {each["name"]: each["revs"][0]["data"]["metrics"] for each in shown}
+    slow = metrics["slow"]["metrics/summary.json"]["data"]["mf"]["rmse"]
+    assert slow > project.json()["mf"]["rmse"] + 0.1
+
+    found = json.loads(project.run("lensfm compare HEAD slow --json"))
+    assert found["params"] == [{"param": "models.mf.learning_rate", "a": 0.02, "b": 1e-05}]
+    rows = {(row["model"], row["metric"]): row for row in found["metrics"]}
+    assert round(rows["mf", "rmse"]["b"], 6) == slow and rows["mf", "rmse"]["verdict"] == "worse"
+    assert rows["ials", "ndcg"]["verdict"] == "the same"
+    assert "no clear difference" in project.run("lensfm compare small workspace")
+    assert "nowhere" in project.refuses("lensfm compare nowhere")
+
+
+def test_other_test_rows_are_not_paired(project):
+    project.set(split__seed=1)
+    assert "was changed after" in project.attempt("lensfm compare").stderr
+    project.repro()
+    text = project.run("lensfm compare")
+    assert "split.seed" in text and "The test rows differ" in text
+    assert "better" not in text and "worse" not in text

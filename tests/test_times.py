@@ -1,0 +1,74 @@
+import datetime
+
+import pandas as pd
+import pytest
+
+from lensfm import LensfmError
+from lensfm.datasets.tables import from_frame
+from lensfm.datasets.times import read_times
+
+DAYS = [
+    datetime.datetime(2024, 2, 1, tzinfo=datetime.UTC),
+    datetime.datetime(2023, 12, 25, tzinfo=datetime.UTC),
+]
+SECONDS = [int(day.timestamp()) for day in DAYS]
+
+
+def read(values, date_format=None):
+    return read_times(
+        from_frame(pd.DataFrame({"date": values}), "t").columns[0], date_format
+    ).tolist()
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y-%m-%d",
+        "%Y/%m/%d",
+        "%Y.%m.%d",
+        "%Y%m%d",
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d.%m.%Y",
+        "%d.%m.%y",
+        "%d-%b-%Y",
+        "%d %B %Y",
+        "%b %d, %Y",
+    ],
+)
+def test_dates(spelling):
+    assert read([day.strftime(spelling) for day in DAYS]) == SECONDS
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S"]
+)
+def test_dates_with_a_time(spelling):
+    later = [day + datetime.timedelta(hours=15) for day in DAYS]
+    assert read([moment.strftime(spelling) for moment in later]) == [s + 54_000 for s in SECONDS]
+
+
+def test_zones_units_and_types():
+    assert read(["2024-02-01T02:00:00+02:00", "2023-12-25"]) == SECONDS
+    assert read(pd.to_datetime(DAYS).tz_convert("Asia/Tokyo")) == SECONDS
+    assert read([day.date() for day in DAYS]) == SECONDS
+    assert read([f"{each}.25" for each in SECONDS]) == SECONDS
+    for ticks in (1, 10**3, 10**6, 10**9):
+        assert read([each * ticks for each in SECONDS]) == SECONDS
+    assert read([45323], "spreadsheet") == read(["01/02/2024"], "%d/%m/%Y") == SECONDS[:1]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["01/02/2024", "03/03/2024"], "day-first or month-first.*date_format"),
+        (["13/02/2024", "14/02/2024", "02/15/2024"], "row 2.*is not a date"),
+        (["2024-02-01", "yesterday"], "row 1.*is not a date"),
+        (["2024-02-01", "2024-02-30"], "row 1.*is not a date"),
+        ([1700000000, 1700000001, 1700000000000], "row 2.*another unit"),
+        ([45323, 45324], "spreadsheet"),
+    ],
+)
+def test_what_is_unclear_is_refused(values, message):
+    with pytest.raises(LensfmError, match=message):
+        read(values)
