@@ -1,5 +1,6 @@
 """The Python interface: DataFrames in, a model out."""
 
+import logging
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from lensfm.core.arrays import UNKNOWN, Array, Ratings
-from lensfm.core.errors import LensfmError
+from lensfm.core.errors import LensfmError, blame, suggest
 from lensfm.core.limits import check_memory
 from lensfm.datasets.attributes import read_attributes
 from lensfm.datasets.descriptor import Descriptor
 from lensfm.datasets.tables import Column, as_text, from_frame, to_arrow
 from lensfm.datasets.validate import build_dataset
 from lensfm.datasets.values import are_integers, read_ids
+from lensfm.features.attributes import Entities
 from lensfm.features.encoded import encode
 from lensfm.features.queries import like_training, read_new_ratings, read_pairs
 from lensfm.model import ranking, scoring
@@ -41,13 +43,17 @@ def fit(
     from lensfm.splits import Split
     from lensfm.training import train
 
-    solver, carving = parse_entry(entry), Split.parse(split)
+    solver = parse_entry(entry)
+    with blame("split"):
+        carving = Split.parse(split)
     dataset = build_dataset(
         from_frame(ratings, "ratings"),
         None if items is None else from_frame(items, "items"),
         None if users is None else from_frame(users, "users"),
         Descriptor.parse({"scale": scale}),
     )
+    for note in dataset.notes:
+        logging.getLogger(__name__).info(note)
     if dataset.repeated_pairs:
         warnings.warn(dataset.notes[-1], stacklevel=2)
     return Model(train(encode(dataset).select(), solver, carving))
@@ -55,6 +61,20 @@ def fit(
 
 def load(path: str | Path) -> "Model":
     return Model(load_model(Path(path)))
+
+
+def _encode(
+    known: Entities, side: str, columns: dict[str, list[Any]], integer_ids: bool
+) -> Entities:
+    """Newcomers in the model's columns. One that is not described keeps what the model knows."""
+    names = [attribute.name for attribute in known.attributes]
+    if strange := sorted(columns.keys() - {side, "title", *names}):
+        hint = f"; {suggest(strange[0], names)}" if names else ""
+        warnings.warn(f"the model has no {side} attribute {strange[0]!r}{hint}", stacklevel=3)
+    new = known.encode(side, columns, integer_ids)
+    rows = known.rows_of(new.ids)
+    rows = np.where(new.described | (rows == UNKNOWN), len(known) + np.arange(len(new)), rows)
+    return known.joined(new).take(rows)
 
 
 class Model:
@@ -138,14 +158,18 @@ class Model:
         described = None if users is None else from_frame(users, "users")
         dataset = build_dataset(table, None, described, like_training(self._users))
         rated, user = np.unique(dataset.ratings.user, return_inverse=True)
-        newcomers = self._users.encode("user", dataset.users, "user" in dataset.integer_ids)
+        newcomers = _encode(self._users, "user", dataset.users, "user" in dataset.integer_ids).take(
+            rated
+        )
         item = self._items.rows_of(dataset.items["item"])[dataset.ratings.item]
         if (item == UNKNOWN).all():
             raise LensfmError("the model knows none of the rated items")
+        if unknown := (item == UNKNOWN).sum():
+            warnings.warn(f"{unknown:,} ratings are of items that the model lacks", stacklevel=2)
         rows = Ratings(
             user.astype(np.int32), item, dataset.ratings.value, dataset.ratings.timestamp
         )
-        return Model(add_users(self._fitted, newcomers.take(rated), rows))
+        return Model(add_users(self._fitted, newcomers, rows))
 
     def with_items(self, items: pd.DataFrame) -> "Model":
         """A model that also has these unrated items, scored from their attributes."""
@@ -154,7 +178,7 @@ class Model:
         columns = read_attributes(
             from_frame(items, "items"), "item", like_training(self._items), []
         )
-        newcomers = self._items.encode("item", columns, are_integers(columns["item"]))
+        newcomers = _encode(self._items, "item", columns, are_integers(columns["item"]))
         return Model(add_items(self._fitted, newcomers))
 
     def save(self, path: str | Path) -> None:

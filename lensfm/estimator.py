@@ -58,8 +58,11 @@ class FMRegressor(RegressorMixin, BaseEstimator):
         X = _canonical(X)
         rows, columns = X.shape
         updates = np.bincount(X.indices, minlength=columns)
+        # Centring a column without zeros costs no sparsity, and steps learn little from a raw year.
+        centre = np.where(updates == rows, np.bincount(X.indices, X.data, columns) / rows, 0)
+        X.data -= centre[X.indices]
         sizes = np.sqrt(np.bincount(X.indices, X.data**2, columns) / np.maximum(updates, 1))
-        inverse = np.divide(1, sizes, out=np.zeros(columns), where=sizes > 0)
+        inverse = np.divide(1, sizes, out=np.zeros(columns), where=sizes > 1e-12 * np.abs(centre))
         X.data *= inverse[X.indices]
         targets, mean, unit = standardise(y.astype(float))
 
@@ -68,9 +71,15 @@ class FMRegressor(RegressorMixin, BaseEstimator):
         descent = Descent(solver.first_factors(columns + 1, rng), rate, decay, rng)
         one_pass = flat_pass(descent, [X, sparse.csr_array(np.ones((rows, 1)))], targets)
         self.loss_curve_ = [unit * rmse for rmse in solver.descend(descent, one_pass, rows)]
-        self.intercept_ = mean + unit * float(descent.bias[-1])
-        self.coef_ = unit * inverse * descent.bias[:-1]
+        bias = unit * inverse * descent.bias[:-1]
         self.factors_ = unit**0.5 * inverse[:, None] * descent.factors[:-1, : solver.rank]
+        # Multiplied out, (x_j - c_j)(x_l - c_l) adds to the linear terms and to the constant.
+        shifts = centre[:, None] * self.factors_
+        linear = np.einsum("jk,jk->j", self.factors_, shifts.sum(axis=0) - shifts)
+        self.coef_ = bias - linear
+        self.intercept_ = (
+            mean + unit * float(descent.bias[-1]) + float(centre @ (linear / 2 - bias))
+        )
         return self
 
     def predict(self, X: Any) -> Array:

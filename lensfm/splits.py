@@ -60,5 +60,8 @@ def split_ratings(ratings: Ratings, split: Split) -> Array:
     mask = held_out(ratings, split)
     if mask.all() or not mask.any():
         side = "training" if mask.all() else "test"
-        raise LensfmError(f"too few ratings ({len(ratings):,}): the split leaves no {side} rows")
+        each = " for each user" * (split.method == "user_temporal")
+        raise LensfmError(
+            f"too few ratings ({len(ratings):,}){each}: the split leaves no {side} rows"
+        )
     return mask

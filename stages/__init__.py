@@ -23,6 +23,7 @@ def run(stage: Callable[..., None]) -> None:
     sys.meta_path.insert(0, _WithoutPandas)
     gc.set_threshold(200_000)
     with as_command():
-        stage(Project(), *sys.argv[1:])
+        model = [" ".join(sys.argv[1:])] if sys.argv[1:] else []  # so a name with a space is seen
+        stage(Project(), *model)
         sys.stdout.flush()
     os._exit(0)

@@ -15,7 +15,9 @@ def main(project: Project, name: str) -> None:
     settings = project.section("evaluate", Evaluation)
     model, features = load_model(MODELS / name), load_features(FEATURES)
     with new_folder(SCORES / name) as folder:
-        write_scores(model, features, np.load(TEST_ROWS), settings, folder)
+        scores = write_scores(model, features, np.load(TEST_ROWS), settings, folder)
+    if "catalog_ndcg_at_k" not in scores.summary:
+        print(f"no test rating reaches the relevance threshold of {scores.threshold:g}")
 
 
 if __name__ == "__main__":

@@ -156,6 +156,7 @@ def test_one_rating_or_one_value(entry, ratings):
         ({"rank": -1}, "rank is -1"),
         ({"rank": 5000}, "less than or equal to 1024"),
         ({"learning_rate": float("nan")}, "learning_rate is nan"),
+        ({"solver": "als", "regularization": 1e-12}, "raise regularization"),
         ({"solver": "sdg"}, "did you mean 'sgd'"),
         ({"solver": "gibbs", "features": ["item"]}, "both `user` and `item`"),
         ({"solver": "ials", "features": [*IDS, "day"]}, "ials takes"),

@@ -24,3 +24,9 @@ def test_it_learns_a_planted_interaction(density):
     assert not model.factors_[9].any()
     expected = [model.intercept_ + naive_fm(x, model.coef_, model.factors_) for x in X[:9]]
     assert model.predict(X[:9]) == pytest.approx(expected)
+
+
+def test_columns_far_from_zero():
+    X = np.random.default_rng(0).normal(1995, 10, (1000, 3))
+    y = X[:, 0] + 0.1 * (X[:, 1] - 1995) * (X[:, 2] - 1995)
+    assert FMRegressor().fit(X, y).score(X, y) > 0.98

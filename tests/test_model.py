@@ -2,6 +2,7 @@
 
 import json
 import tracemalloc
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -184,3 +185,39 @@ def test_models_of_every_released_format_open_whole(folder):
     if "folded_in" in expected:
         new = pairs.assign(user="new", rating=4)
         assert model.fold_in(new).predict(new) == pytest.approx(expected["folded_in"], abs=1e-5)
+
+
+def test_newcomers_keep_known_attributes_and_a_strange_column_is_named(model, made_up):
+    ratings, _, users = made_up
+    own = ratings[ratings.user == 5]
+    assert (model.fold_in(own).predict(own) == model.fold_in(own, users).predict(own)).all()
+    with pytest.warns(UserWarning, match="did you mean 'genres'"):
+        model.with_items(pd.DataFrame({"item": [999], "genre": ["genre 1"]}))
+
+
+def test_ials_ranks_play_counts_as_well_as_plain_clicks(made_up):
+    test = made_up[0].sample(frac=0.2, random_state=0)
+    training = made_up[0].drop(test.index)
+
+    def hits(values):
+        model = lensfm.fit(training.assign(rating=values), **DEFAULTS["ials"])
+        return len(model.recommend(training.user.unique()).merge(test, on=IDS))
+
+    assert hits(np.random.default_rng(0).zipf(1.8, len(training))) > 0.9 * hits(1)
+
+
+def test_tables_as_pandas_users_hold_them(made_up):
+    ratings, items, _ = made_up
+    entry = MF | {"features": [*IDS, "item_attributes"]}
+    expected = lensfm.fit(ratings, items[["item"]].assign(era=items.year > 1985), **entry).predict(
+        ratings
+    )
+    ratings = ratings.assign(user=[uuid.UUID(int=each) for each in ratings.user]).set_index(IDS)
+    items = items.assign(era=pd.cut(items.year, [0, 1985, 2100])).set_index("item")[["era"]]
+    assert lensfm.fit(ratings, items, **entry).predict(ratings) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["mf", "svdpp", "fm"])
+def test_a_long_tail_of_counts_does_not_diverge(made_up, name):
+    ratings = made_up[0].assign(rating=np.random.default_rng(0).lognormal(1, 2.5, 6000))
+    assert np.isfinite(lensfm.fit(ratings, *made_up[1:], **DEFAULTS[name]).predict(ratings)).all()

@@ -74,6 +74,11 @@ def test_a_bad_param_is_one_line_and_leaves_nothing(project, change, message):
     assert project.run("git status --porcelain") == " M params.yaml\n"
 
 
+def test_a_model_name_with_a_space(project):
+    project.set(models={"my mf": SMALL_MODELS["mf"]})
+    assert "the name 'my mf' should be" in project.refuses("dvc repro")
+
+
 def test_one_rating_is_too_few(project):
     (project.root / "data/sources/one").mkdir()
     (project.root / "data/sources/one/ratings.csv").write_text("a,b,3\n")

@@ -202,3 +202,15 @@ def test_any_dialect_reads_back(
     writer.writerows([row[n] for n in order] for row in [NAMES, *spelled])
     files = {"ratings.csv": top + text.getvalue()}
     assert rows_of(read_files(tmp_path_factory.mktemp("dialect"), files)) == expected
+
+
+@pytest.mark.parametrize("spelled", ["1,234.5", "1.234,5", "1 234,5", "1\xa0234.5"])
+def test_thousands_marks(tmp_path, spelled):
+    files = {"ratings.csv": CLEAN, "items.csv": f"item;price\n1;{spelled}\n2;7\n"}
+    assert read_files(tmp_path, files).items["price"][:2] == [1234.5, 7]
+
+
+def test_rows_hidden_between_stray_quotes_and_a_missing_header_are_reported(tmp_path):
+    text = 'user,item,rating,review\n1,1,1,"great\n1,2,2,fine\n1,3,3,a 12"\n'
+    assert "line 2: a quoted 'review' runs" in read_files(tmp_path, {"ratings.csv": text}).notes[0]
+    assert "no header" in read_files(tmp_path, {"ratings.csv": BODY}).notes[0]

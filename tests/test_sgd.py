@@ -6,7 +6,7 @@ from scipy import sparse
 import lensfm
 from lensfm import training
 from lensfm.solvers import sgd_kernels as kernels
-from lensfm.solvers.descent import Descent, _unsigned
+from lensfm.solvers.descent import Descent, unsigned
 from lensfm.splits import Split, held_out
 
 RATE, DECAY = 0.01, 0.3
@@ -21,7 +21,7 @@ def start(columns, rank):
 
 
 def table(rows):
-    return _unsigned(sparse.csr_array(np.array(rows, np.float32)))
+    return unsigned(sparse.csr_array(np.array(rows, np.float32)))
 
 
 def weights(descent, rank):

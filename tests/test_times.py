@@ -27,6 +27,7 @@ def read(values, date_format=None):
         "%Y/%m/%d",
         "%Y.%m.%d",
         "%Y%m%d",
+        "%Y%m%d%H%M%S",
         "%d/%m/%Y",
         "%m/%d/%Y",
         "%d.%m.%Y",

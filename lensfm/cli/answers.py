@@ -82,6 +82,8 @@ def for_newcomer(model: Fitted, path: Path, k: int) -> Columns:
     from lensfm.model.newcomers import add_users
 
     table = _read(path, ("item", "rating"), {})
+    if (users := table.find("user")) and len(users.values.unique()) > 1:
+        raise LensfmError(f"{path} has the ratings of several users; give one person's")
     by_id, by_title = table.find("item") or table.find("id"), table.find("title")
     column = by_id or by_title or table.require("item")
     titles, rated = Titles(model.items.entities), {}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lensfm.core.errors import LensfmError, blame, suggest
+from lensfm.core.errors import LensfmError
 from lensfm.core.text import as_table, by_column
 
 SchedulerOption = Annotated[
@@ -92,33 +92,11 @@ def tune(
     \b
     lensfm tune mf --trials 100
     """
-    from lensfm.core.project import TRIALS, Project
-    from lensfm.evaluation.evidence import Evaluation
-    from lensfm.evaluation.metrics import METRICS
+    from lensfm.core.project import Project
     from lensfm.experiments import tuning
-    from lensfm.experiments.jobs import Job, read_features, runner, solver_of
-    from lensfm.splits import Split, split_ratings
 
     project = Project.find()
-    solver, settings = solver_of(project, model), project.section("tune", tuning.Tuning)
-    settings = settings.model_copy(update={"trials": trials or settings.trials})
-    with blame(f"tune.space.{model} in params.yaml"):
-        if not settings.space.get(model):
-            raise LensfmError("missing; give a range for each key to search, as for the others")
-        space = tuning.search_space(solver, settings.space[model])
-    usable = [name for name, each in METRICS.items() if not (each.is_error and solver.ranks_only)]
-    metric = settings.metric or ("catalog_ndcg_at_k" if solver.ranks_only else "rmse")
-    if metric not in usable:
-        raise LensfmError(f"{model} has no metric {metric!r}; {suggest(metric, usable)}")
-
-    split = project.section("split", Split)
-    features = read_features(project.source)
-    features = features.select(~split_ratings(features.ratings, split))
-    validation = split.for_validation(settings.validation_fraction)
-    job = Job(model, solver, validation, project.section("evaluate", Evaluation), metric)
-    log_path = project.root / TRIALS / tuning.log_name(job, settings, features)
-    with runner(features, scheduler) as run:
-        own, best = tuning.tune(run, job, space, settings, log_path)
+    metric, own, best = tuning.tune(project, model, trials, scheduler)
     before = "diverged" if own.value is None else f"{own.value:.4f}"
     print(f"validation {metric}: {best.value:.4f} at best, {before} with params.yaml")
     print(tuning.command_for(best, model, project.entry(model)))

@@ -65,6 +65,6 @@ def init(
     committed = (
         is_new and git("add", *files, config) and git("commit", "-m", "Start a lensfm project")
     )
-    print(f"Made a project in {folder}. Go there and run `dvc repro`.")
+    print(f"Made a project in {folder.resolve()}. Go there and run `dvc repro`.")
     if not committed:
         print("Commit its files too: `dvc exp run` and `lensfm compare` need a first commit.")

@@ -53,7 +53,9 @@ class Titles:
         if len(rows) == 1 or len(exact) == 1:
             return (exact or rows)[0]
         if rows:
-            raise LensfmError(f"{text!r} matches several items; give one's id: {self._list(rows)}")
+            raise LensfmError(
+                f"{text!r} matches several items; add the year or give the id: {self._list(rows)}"
+            )
         if by_id != UNKNOWN:
             return int(by_id)
         near = sorted((each for each in self._rows if f" {wanted}" in f" {each}"), key=len)

@@ -84,6 +84,17 @@ class Lists:
         return Lists(starts, np.concatenate([self.members, more.members]))
 
 
+def liked_from(values: Array, scale: Scale) -> float:
+    """The lowest rating that counts as liked: three quarters of the way up the scale.
+
+    On skewed data, such as play counts, it is lower, so that a quarter of the ratings reach it.
+    """
+    bar = scale[0] + 0.75 * (scale[1] - scale[0])
+    if 4 * np.count_nonzero(values >= bar) >= len(values):
+        return bar
+    return float(np.quantile(values, 0.75, method="lower"))
+
+
 def starts_of(sizes: Array) -> Array:
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 

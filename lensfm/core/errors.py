@@ -1,6 +1,7 @@
 """Faults in what the user gave, and how a command ends on one."""
 
 import difflib
+import io
 import logging
 import os
 import sys
@@ -36,6 +37,8 @@ def blame(subject: str) -> Iterator[None]:
 def as_command() -> Iterator[None]:
     """Show the library's notes, and end on an expected failure with one line and no traceback."""
     log = logging.getLogger("lensfm")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a title may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
     try:

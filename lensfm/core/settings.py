@@ -43,6 +43,6 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def check_name(name: Any) -> str:
     """Names of models and datasets become folders and words of a command."""
-    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):
-        raise LensfmError(f"the name {name!r} should be text of letters, digits, '_', '-' and '.'")
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]*", name):
+        raise LensfmError(f"the name {name!r} should be text of letters, digits, '_' and '-'")
     return name

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -16,6 +17,13 @@ from lensfm.core.errors import LensfmError
 ARRAYS = "arrays.npz"
 
 
+def cache_folder() -> Path:
+    """Of downloads and compiled kernels, for all projects."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("LENSFM_CACHE") or user_cache_path("lensfm"))
+
+
 def _remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)
@@ -24,11 +32,14 @@ def _remove(path: Path) -> None:
 
 
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """Yield a path to write a file or folder at. It takes the target's place only on success."""
+def replacing(target: Path, shared: bool = False) -> Iterator[Path]:
+    """Yield a path to write a file or folder at. It takes the target's place only on success.
+
+    What a killed writer left is cleared by the next, unless other processes may be writing too.
+    """
     target = target.resolve()
-    draft = target.with_name(f".{target.name}.partial")
-    old = target.with_name(f".{target.name}.old.partial")
+    draft = target.with_name(f".{target.name}{f'.{os.getpid()}' * shared}.partial")
+    old = draft.with_suffix(".old.partial")
     target.parent.mkdir(parents=True, exist_ok=True)
     _remove(draft)
     try:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from lensfm.core.errors import LensfmError
 from lensfm.datasets.descriptor import Descriptor
 from lensfm.datasets.tables import Column, Table, as_text
-from lensfm.datasets.values import NUMBER, matches, plain, read_ids, read_numbers
+from lensfm.datasets.values import GROUPED, NUMBER, matches, plain, read_ids, read_numbers
 
 # The id under the side's name, "title", and for each attribute a float or a list of categories.
 Columns = dict[str, list[Any]]
@@ -51,38 +51,33 @@ def read_attributes(table: Table, side: str, descriptor: Descriptor, notes: list
 def _attribute(
     column: Column, kind: str | None, decimal: str | None, notes: list[str]
 ) -> list[Any] | None:
-    """None for free text."""
-    values = plain(column.values)
-    cells = values.to_pylist()
-    if kind is None and pa.types.is_dictionary(column.values.type):
-        kind = "category"
-    if kind != "category" and not (
-        pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
-    ):
-        text = pa.array(
-            [None if cell.lower() in NO_NUMBER else cell for cell in map(as_text, cells)],
-            pa.string(),
-        )
-        numeric = matches(text, rf"(?i){NUMBER}|^[-+]?inf$") & ~matches(
-            text, r"^0\d"
-        )  # 02134 is a code
-        other = matches(text, ".") & ~numeric
-        if kind == "number" or not other.any():
-            column = replace(column, values=pa.chunked_array([text]))
-        else:
-            kind = kind or "text"
-            if numeric.sum() > other.sum():
-                row = int(other.argmax())
-                notes.append(
-                    f"{column.locate(row)}: {cells[row]!r} makes {column.name!r} a column of text"
-                )
-    if kind in (None, "number"):
-        numbers = read_numbers(column, decimal, optional=True)
+    """A float or a list of categories for each row, or None if the column is free text."""
+    declared = kind or ("category" if pa.types.is_dictionary(column.values.type) else None)
+    if declared != "category" and (numeric := _as_numbers(column, declared == "number", notes)):
+        numbers = read_numbers(numeric, decimal, optional=True)
         return [None if np.isnan(number) else number for number in numbers.tolist()]
-    lists = [_categories(cell) for cell in cells]
+    lists = [_categories(cell) for cell in plain(column.values).to_pylist()]
     uses = Counter(chain.from_iterable(filter(None, lists)))
     free = uses.total() >= FREE_TEXT_ROWS and len(uses) > FREE_TEXT_SHARE * uses.total()
-    return None if free and kind == "text" else lists
+    return None if free and not declared else lists
+
+
+def _as_numbers(column: Column, declared: bool, notes: list[str]) -> Column | None:
+    """With "N/A" and the like as empty cells, or None if it holds other text."""
+    values = plain(column.values)
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+        return column
+    cells = [as_text(cell) for cell in values.to_pylist()]
+    text = pa.array([None if cell.lower() in NO_NUMBER else cell for cell in cells], pa.string())
+    codes = matches(text, r"^0\d")  # such as the zip code 02134
+    numeric = matches(text, rf"(?i){NUMBER}|{GROUPED}|^[-+]?inf$") & ~codes
+    other = matches(text, ".") & ~numeric
+    if declared or not other.any():
+        return replace(column, values=pa.chunked_array([text]))
+    if numeric.sum() > other.sum():
+        row = int(other.argmax())
+        notes.append(f"{column.locate(row)}: {cells[row]!r} makes {column.name!r} categories")
+    return None
 
 
 def _categories(cell: Any) -> list[str] | None:

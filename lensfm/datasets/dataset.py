@@ -38,6 +38,12 @@ class Dataset:
             "time_span": None if span is None else [str(moment) for moment in span],
             "user_attributes": [name for name in self.users if name not in ("user", "title")],
             "item_attributes": [name for name in self.items if name not in ("item", "title")],
+            "numeric_attributes": [
+                name
+                for table in (self.users, self.items)
+                for name, values in table.items()
+                if any(isinstance(value, float) for value in values)
+            ],
             "notes": self.notes,
         }
 
@@ -51,7 +57,7 @@ def describe(summary: dict[str, Any]) -> str:
         + (f"from {span[0][:10]} to {span[1][:10]}" if span else "no timestamps"),
         "; ".join(
             f"{side} attributes: {', '.join(summary[f'{side}_attributes']) or 'none'}"
-            for side in ("user", "item")
+            for side in ("user", "item", "numeric")
         ),
     ]
     return "\n".join(lines + summary["notes"])

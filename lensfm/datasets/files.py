@@ -16,11 +16,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lensfm.core.errors import LensfmError
+from lensfm.core.progress import progress
 from lensfm.datasets.descriptor import Layout
 from lensfm.datasets.tables import Column, Table
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (".csv", ".tsv", ".dat", ".txt", ".parquet", *JSON_SUFFIXES)
+BATCH_ROWS = 1 << 18
 SAMPLE_LINES = 200  # from which DuckDB tells the separator
 HEAD_ROWS = 50  # among which the header is
 
@@ -41,12 +43,11 @@ def read_table(path: Path, header: HeaderRule, layout: Layout, encoding: str = "
         else:
             with tempfile.TemporaryDirectory() as scratch, connect() as database:
                 text = Path(scratch, "table")
-                if not _copy_as_utf8(path, encoding, text):
-                    raise LensfmError(f"{path} is empty")
+                lines = _copy_as_utf8(path, encoding, text)
                 if suffix_of(path) in JSON_SUFFIXES:
                     table = _with_lines(path, encoding, _read_json(database, text))
                 else:
-                    cells = _read_cells(database, text, layout)
+                    cells = _read_cells(database, text, lines, layout)
                     table = _under_header(_with_lines(path, encoding, cells), header, layout)
     except (duckdb.Error, pa.ArrowInvalid, gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise LensfmError(f"{path} can't be read: {_parser_message(error)}") from None
@@ -75,26 +76,28 @@ def _open_text(path: Path, encoding: str) -> IO[str]:
     return _open(path, "rt", encoding=encoding, errors="surrogateescape")
 
 
-def _copy_as_utf8(path: Path, encoding: str, copy: Path) -> bool:
-    """Give the parser one encoding and one line ending. False if there is only white space."""
-    fault, content = "", False
+def _copy_as_utf8(path: Path, encoding: str, copy: Path) -> int:
+    """Give the parser one encoding and one line ending. Returns the number of lines."""
+    fault, content, lines = "", False, 0
     with _open_text(path, encoding) as source, copy.open("wb") as target:
         try:
             while chunk := source.read(1 << 22):
                 content = content or not chunk.isspace()
                 target.write(chunk.encode())
+                lines += chunk.count("\n")
                 if not encoding.startswith("utf") and not chunk.isascii():
                     with suppress(UnicodeError):
                         chunk.encode(encoding).decode()
                         fault = f"{path} is UTF-8, not {encoding}"
         except UnicodeError as error:
-            target.flush()
             above = error.object[: error.start] if isinstance(error, UnicodeEncodeError) else ""
-            line = copy.read_bytes().count(b"\n") + above.count("\n") + 1
+            line = lines + above.count("\n") + 1
             fault = f"{path}, line {line}: the text is not {encoding}"
     if fault:
         raise LensfmError(f"{fault}; save it as UTF-8, or set `encoding:` in dataset.yaml")
-    return content
+    if not content:
+        raise LensfmError(f"{path} is empty")
+    return lines
 
 
 def _read_parquet(path: Path) -> Table:
@@ -117,7 +120,9 @@ def _read_json(database: duckdb.DuckDBPyConnection, text: Path) -> pa.Table:
     return database.sql(f"FROM {read}, columns = $2)", params=[str(text), types]).to_arrow_table()
 
 
-def _read_cells(database: duckdb.DuckDBPyConnection, text: Path, layout: Layout) -> pa.Table:
+def _read_cells(
+    database: duckdb.DuckDBPyConnection, text: Path, lines: int, layout: Layout
+) -> pa.Table:
     """Every line, with titles and header. Short ones are padded, so the parser drops none."""
     with text.open(encoding="utf-8") as file:
         head = list(islice(filter(str.strip, file), SAMPLE_LINES))
@@ -136,7 +141,12 @@ def _read_cells(database: duckdb.DuckDBPyConnection, text: Path, layout: Layout)
     read = (
         f"FROM read_csv({options}, auto_detect = false, header = false, delim = $3, columns = $4)"
     )
-    return database.sql(read, params=[str(text), quote, separator, columns]).to_arrow_table()
+    batches = database.sql(read, params=[str(text), quote, separator, columns]).to_arrow_reader(
+        BATCH_ROWS
+    )
+    return pa.Table.from_batches(
+        progress(batches, lines // BATCH_ROWS + 1, "reading"), batches.schema
+    )
 
 
 def _with_lines(path: Path, encoding: str, cells: pa.Table) -> Table:
@@ -179,14 +189,16 @@ def _under_header(cells: Table, header: HeaderRule, layout: Layout) -> Table:
         for position in range(first)
         if head[position][: len(names)] != names
     ]
+    if not layout.names and not any(row[: len(names)] == names for row in head[:first]):
+        notes.append(f"{cells.source} has no header, so it is read as {', '.join(names)}")
     if blank := len(cells) - len(rows):
         notes.append(f"skipped {blank:,} rows of {cells.source} with only empty cells")
     rows = rows[first:]
     has_content[: rows[0] if len(rows) else len(cells)] = False
     for column, has_value in zip(columns[len(names) :], filled[len(names) :], strict=True):
-        for row in np.flatnonzero(has_value & has_content)[:1]:
+        if (extra := has_value & has_content).any():
             raise LensfmError(
-                f"{column.locate(int(row))}: more fields than the {len(names)} columns "
+                f"{column.locate(int(extra.argmax()))}: more fields than the {len(names)} columns "
                 f"({', '.join(names)}); quote a value that holds the separator"
             )
 
@@ -197,6 +209,9 @@ def _under_header(cells: Table, header: HeaderRule, layout: Layout) -> Table:
         Column(name, data(column.values), lambda row: locate(int(rows[row])))
         for name, column in zip(names, columns, strict=False)
     ]
+    for column in named:  # two stray quotes would hide the rows between them
+        if (row := pc.index(pc.match_substring(column.values, "\n"), True).as_py()) >= 0:
+            notes.append(f"{column.locate(row)}: a quoted {column.name!r} runs over several lines")
     return Table(cells.source, named, notes)
 
 

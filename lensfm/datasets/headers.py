@@ -1,4 +1,7 @@
-"""Which of a file's first rows is its header, told by the names of the columns."""
+"""Which of a file's first rows is its header, told by the names of the columns.
+
+DuckDB's own guess is not used: at a row with one field too many, it skips all the rows above.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence

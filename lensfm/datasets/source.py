@@ -36,6 +36,10 @@ def read_source(folder: Path, descriptor: Descriptor) -> Dataset:
 
     items = attributes("item", descriptor.items, "items", "movies")
     users = attributes("user", descriptor.users, "users")
+    read = {table.source for table in (ratings, items, users) if table}
+    for other in sorted(folder.iterdir()):
+        if suffix_of(other) in SUFFIXES and str(other) not in read and not descriptor.release:
+            ratings.notes.append(f"{other} is not used: tables are named ratings, items and users")
     if descriptor.release:
         items, users = items and tidy_items(items), users and tidy_users(users)
     return build_dataset(ratings, items, users, descriptor)

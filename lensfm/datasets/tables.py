@@ -71,7 +71,7 @@ class Table:
             names = ", ".join(repr(each.name) for each in self.columns)
             raise LensfmError(
                 f"{self.source} has no {given or role} column, only {names}; "
-                "rename it, or name it under `columns:` in dataset.yaml"
+                "add or rename it, or name it under `columns:` in dataset.yaml"
             )
         return column
 
@@ -109,8 +109,12 @@ def from_frame(frame: "pd.DataFrame", source: str) -> Table:
     if not hasattr(frame, "columns") or not hasattr(frame, "iloc"):
         raise LensfmError(f"{source} should be a pandas DataFrame, not {type(frame).__name__}")
 
+    index = frame.index
+    if in_index := [name for name in index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(in_index)
+
     def locate(row: int) -> str:
-        return f"{source}, row {frame.index[row]}"
+        return f"{source}, row {index[row]}"
 
     return Table(
         source, [Column(str(name), to_arrow(values), locate) for name, values in frame.items()]

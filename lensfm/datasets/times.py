@@ -60,9 +60,10 @@ def _from_numbers(column: Column, numbers: Array, unit: str | None) -> Array:
         return np.round((numbers - 25_569) * 86_400)
     if unit is None:
         low, high = (limit.reduce(numbers, initial=numbers[0]) for limit in (np.fmin, np.fmax))
-        if low >= 19_000_101 and high <= 21_001_231:
-            with suppress(LensfmError):
-                return _from_dates(column, "%Y%m%d")
+        for digits, spelling in ((1, "%Y%m%d"), (10**4, "%Y%m%d%H%M"), (10**6, "%Y%m%d%H%M%S")):
+            if low >= 19_000_101 * digits and high < 21_010_101 * digits:
+                with suppress(LensfmError):
+                    return _from_dates(column, spelling)
         if low >= 25_569 and high < 73_000 and "date" in column.name.lower():
             column.refuse(0, f"could be a spreadsheet's day; {_SET_FORMAT} (spreadsheet, seconds)")
         fitting = (name for name, ticks in TICKS.items() if not high >= SECONDS_LIMIT * ticks)

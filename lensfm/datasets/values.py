@@ -11,12 +11,17 @@ from lensfm.core.limits import MAX_IDS, check_count
 from lensfm.datasets.tables import Column, as_text
 
 NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
+# With thousands marked, in a way that can mean nothing else: 1,234.5 or 1.234,5 or 1 234.
+GROUPED = r"^[-+]?\d{1,3}((,\d{3})+\.\d+|(\.\d{3})+,\d+|([\pZ']\d{3})+([.,]\d+)?)$"
 
 
 def plain(values: pa.ChunkedArray) -> pa.ChunkedArray:
     """Without the encodings that compute functions don't all take."""
-    if pa.types.is_dictionary(values.type):
-        return values.cast(values.type.value_type)
+    inner = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+    if isinstance(inner, pa.BaseExtensionType):  # such as a UUID or an interval
+        return pa.chunked_array([[as_text(each) for each in values.to_pylist()]], pa.string())
+    if inner != values.type:
+        return values.cast(inner)
     if pa.types.is_null(values.type) or pa.types.is_string_view(values.type):
         return values.cast(pa.string())
     return values.cast(pa.float32()) if pa.types.is_float16(values.type) else values
@@ -89,6 +94,10 @@ def read_numbers(column: Column, decimal: str | None = None, optional: bool = Fa
 def _parse_numbers(column: Column, decimal: str | None) -> Array:
     codes, text = distinct(column)
     text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
+    text = pc.if_else(matches(text, GROUPED), pc.replace_substring_regex(text, r"[\pZ']", ""), text)
+    for mark, thousands in (".,", ",."):
+        if not decimal and matches(text, rf"\d[{thousands}]\d{{3}}[{mark}]\d+$").any():
+            decimal = mark
     if decimal:
         thousands = "," if decimal == "." else "."
         grouped = matches(text, rf"^[-+]?\d{{1,3}}([{thousands}]\d{{3}})+([{decimal}]\d*)?$")

@@ -11,7 +11,9 @@ from lensfm.model.ranking import top_items
 
 COUNT_BINS = {"0": 0, "1-4": 1, "5-19": 5, "20-49": 20, "50-149": 50, "150-499": 150, "500+": 500}
 CALIBRATION_BINS = 10
-FEWEST_ROWS = 20  # for a point of a chart
+# For a point of a chart: ratings, and users or items.
+FEWEST_ROWS = 20
+FEWEST_MEMBERS = 10
 SAMPLE_QUANTILES = (0.1, 0.5, 0.9)  # of users' activity
 SAMPLE_LENGTH = 5
 
@@ -29,8 +31,13 @@ def diagnose(evidence: Evidence, training_mean: float) -> dict[str, Any]:
         ("by_user", model.users, rows.user),
         ("by_item", model.items, rows.item),
     ):
-        bins = np.digitize(np.append(side.counts, 0), list(COUNT_BINS.values()))[own] - 1
-        found[name] = [[place, mean**0.5] for place, mean in _means(bins, squares).items()]
+        bins = np.digitize(side.counts_of(own), list(COUNT_BINS.values())) - 1
+        members = np.bincount(np.digitize(side.counts, list(COUNT_BINS.values())) - 1)
+        found[name] = [
+            [place, mean**0.5]
+            for place, mean in _means(bins, squares).items()
+            if not place or members[place] >= FEWEST_MEMBERS
+        ]
     bins = np.digitize(evidence.prediction, np.linspace(*model.scale, CALIBRATION_BINS + 1)[1:-1])
     predicted, actual = _means(bins, evidence.prediction), _means(bins, evidence.rating)
     return found | {"calibration": [[predicted[place], actual[place]] for place in predicted]}
@@ -45,7 +52,7 @@ def _floors(evidence: Evidence, training_mean: float) -> dict[str, float | None]
     """Of predicting the training mean, and the expected value of a random order."""
     errors = evidence.rating - training_mean
     model, relevant = evidence.model, evidence.catalog.relevant
-    rated = np.append(model.rated.sizes, 0)[evidence.model_rows][relevant > 0]
+    rated = model.users.counts_of(evidence.model_rows)[relevant > 0]
     relevant = relevant[relevant > 0]
     candidates = np.maximum(len(model.items.entities) - rated, relevant)
     length, ideal = np.minimum(candidates, evidence.k), evidence.summed_discounts

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from lensfm.core.arrays import UNKNOWN, Array, Lists, Ratings
+from lensfm.core.arrays import UNKNOWN, Array, Lists, Ratings, liked_from
 from lensfm.core.settings import Settings
 from lensfm.evaluation.ndcg import RankedLists
 from lensfm.features.encoded import Features
@@ -50,10 +50,13 @@ class Evidence:
         self.model_rows = np.empty(len(self.users), np.int32)
         self.model_rows[self.user] = self.rows.user
         self.summed_discounts = np.append(0, np.cumsum(1 / np.log2(np.arange(self.k) + 2)))
-        low, high = model.scale
         given = settings.relevance_threshold
-        self.threshold = low + 0.75 * (high - low) if given == "auto" else float(given)
-        self.gain = self.rating - min(0.0, low, float(self.rating.min()))
+        self.threshold = (
+            liked_from(features.ratings.value[~test], model.scale)
+            if given == "auto"
+            else float(given)
+        )
+        self.gain = self.rating - min(0.0, model.scale[0], float(self.rating.min()))
 
     def by_user(self, values: Array | None = None) -> Array:
         return np.bincount(self.user, values, len(self.users)).astype(float)

@@ -81,8 +81,8 @@ def summarise(evidence: Evidence, terms: dict[str, Array]) -> dict[str, float]:
     values = {name: value_of(name, each) for name, each in terms.items()}
     values["catalog_coverage"] = evidence.catalog.coverage
     values["ndcg_random"] = value_of("ndcg", ndcg(evidence, at_random=True))
-    new_user = np.append(model.users.counts, 0)[rows.user] == 0
-    new_item = np.append(model.items.counts, 0)[rows.item] == 0
+    new_user = model.users.counts_of(rows.user) == 0
+    new_item = model.items.counts_of(rows.item) == 0
     counts = {
         "test_rows": len(rows),
         "new_user_rows": new_user.sum(),

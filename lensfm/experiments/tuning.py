@@ -18,14 +18,17 @@ from optuna.distributions import (
 )
 from pydantic import Field
 
-from lensfm.core.errors import LensfmError, blame
+from lensfm.core.errors import LensfmError, blame, suggest
+from lensfm.core.project import TRIALS, Project
 from lensfm.core.settings import Settings
 from lensfm.core.storage import write_json
+from lensfm.evaluation.evidence import Evaluation
 from lensfm.evaluation.metrics import METRICS
 from lensfm.experiments.code import code_hash
-from lensfm.experiments.jobs import Job, Runner
+from lensfm.experiments.jobs import Job, Runner, read_features, runner, solver_of
 from lensfm.features.encoded import Features
 from lensfm.solvers.base import Solver
+from lensfm.splits import Split, split_ratings
 
 log = logging.getLogger(__name__)
 
@@ -53,23 +56,47 @@ class Trial:
     value: float | None  # None if it diverged
 
 
-def with_params(solver: Solver, params: Mapping[str, Any]) -> Solver:
+def tune(
+    project: Project, model: str, trials: int | None, scheduler: str | None
+) -> tuple[str, Trial, Trial]:
+    """The metric, the trial of the entry as it stands, and the best trial."""
+    solver, tuning = solver_of(project, model), project.section("tune", Tuning)
+    tuning = tuning.model_copy(update={"trials": trials or tuning.trials})
+    with blame(f"tune.space.{model} in params.yaml"):
+        if not tuning.space.get(model):
+            raise LensfmError("missing; give a range or a list for each key to search")
+        space = _space(solver, tuning.space[model])
+    usable = [name for name, each in METRICS.items() if not (each.is_error and solver.ranks_only)]
+    metric = tuning.metric or ("catalog_ndcg_at_k" if solver.ranks_only else "rmse")
+    if metric not in usable:
+        raise LensfmError(f"{model} has no metric {metric!r}; {suggest(metric, usable)}")
+
+    split, everything = project.section("split", Split), read_features(project.source)
+    training = everything.select(~split_ratings(everything.ratings, split))
+    validation = split.for_validation(tuning.validation_fraction)
+    job = Job(model, solver, validation, project.section("evaluate", Evaluation), metric)
+    log_path = project.root / TRIALS / _log_name(job, tuning, training)
+    with runner(training, scheduler) as run:
+        return metric, *_search(run, job, space, tuning, log_path)
+
+
+def _with_params(solver: Solver, params: Mapping[str, Any]) -> Solver:
     return type(solver).parse(solver.model_dump() | dict(params))
 
 
-def search_space(solver: Solver, space: Mapping[str, Any]) -> dict[str, BaseDistribution]:
+def _space(solver: Solver, space: Mapping[str, Any]) -> dict[str, BaseDistribution]:
     """A list is a set of choices. A range is of integers where the key is."""
     distributions: dict[str, BaseDistribution] = {}
     for key, given in space.items():
         whole = type(getattr(solver, key, None)) is int
         if isinstance(given, list) and given and key not in ("features", "solver"):
-            choices = [getattr(with_params(solver, {key: each}), key) for each in given]
+            choices = [getattr(_with_params(solver, {key: each}), key) for each in given]
             distributions[key] = CategoricalDistribution(choices)
             continue
         with blame(key):
             ends = Range.parse(given)
         for end in (ends.low, ends.high):
-            with_params(solver, {key: end})
+            _with_params(solver, {key: end})
         if ends.low > ends.high or (ends.log and ends.low <= 0):
             raise LensfmError(f"{key}: low should be at most high, and above 0 with `log: true`")
         if whole:
@@ -79,7 +106,7 @@ def search_space(solver: Solver, space: Mapping[str, Any]) -> dict[str, BaseDist
     return distributions
 
 
-def log_name(job: Job, tuning: Tuning, features: Features) -> str:
+def _log_name(job: Job, tuning: Tuning, features: Features) -> str:
     """Only the same search, by the same code on the same training rows, resumes."""
     search = job, tuning.space[job.name], tuning.seed, tuning.batch, code_hash()
     digest = hashlib.sha256(repr(search).encode())
@@ -102,7 +129,7 @@ def command_for(trial: Trial, model: str, entry: Mapping[str, Any]) -> str:
     return "dvc exp run" + "".join(overrides)
 
 
-def tune(
+def _search(
     run: Runner, job: Job, space: dict[str, BaseDistribution], tuning: Tuning, log_path: Path
 ) -> tuple[Trial, Trial]:
     """The trial of the job's own settings, and the best trial."""
@@ -118,7 +145,7 @@ def tune(
         batch = _propose(trials[:done], space, sign, tuning)[
             len(trials) - done : tuning.trials - done
         ]
-        results = run([replace(job, solver=with_params(job.solver, params)) for params in batch])
+        results = run([replace(job, solver=_with_params(job.solver, params)) for params in batch])
         for params, result in zip(batch, results, strict=True):
             trials.append(Trial(params, result.get(job.metric)))
             shown = f"{job.metric} {result[job.metric]:.4f}" if result else "diverged"

@@ -22,7 +22,7 @@ FILES = {"columns.json"} | {
 
 def export_matrices(features: Features, test: Array, groups: Sequence[str], folder: Path) -> str:
     """Both have the columns of the training rows. Returns what was written, in words."""
-    if folder.exists() and not {each.name for each in folder.iterdir()} <= FILES:
+    if folder.exists() and {each.name for each in folder.iterdir()} not in (set(), FILES):
         raise LensfmError(f"{folder} holds something other than an export; choose another folder")
     train = build_matrix(features.select(~test), groups)
     check_memory(30 * train.nonzeros, "the flat matrix", "leave out history and audience")

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from lensfm.core.arrays import Array, Lists
 from lensfm.core.errors import LensfmError, suggest
 from lensfm.features.attributes import Attribute, Entities
-from lensfm.features.contexts import CONTEXT_GROUPS
+from lensfm.features.contexts import CONTEXT_GROUPS, SESSIONS
 
 SIDES = ("user", "item")
 POOLED = {"user": "history", "item": "audience"}
@@ -108,8 +108,10 @@ def resolve(
     known = [*reserved]
     for side, entities in zip(SIDES, (users, items), strict=True):
         columns = [attribute.name for attribute in entities.attributes]
-        for name in set(columns) & set(reserved):
-            raise LensfmError(f"the {side}s column {name!r} has a feature group's name; rename it")
+        if taken := sorted(set(columns) & {*reserved, *SESSIONS}):
+            raise LensfmError(
+                f"the {side}s column {taken[0]!r} has a feature group's name; rename it"
+            )
         every = f"{side}_attributes"
         chosen[side] = [
             name for name, (home, _) in GROUPS.items() if home == side and name in names
@@ -117,8 +119,8 @@ def resolve(
         chosen[side] += [name for name in columns if name in names or every in names]
         found.update(chosen[side], [every] if columns else [])
         known += columns
-    for name in sorted(names - {*known, *MOVIELENS_ATTRIBUTES}):
-        raise LensfmError(f"unknown feature group {name!r}; {suggest(name, known)}")
+    if unknown := sorted(names - {*known, *MOVIELENS_ATTRIBUTES}):
+        raise LensfmError(f"unknown feature group {unknown[0]!r}; {suggest(unknown[0], known)}")
     if not found:
         raise LensfmError(f"the data has none of the features {', '.join(sorted(names))}")
     return chosen, sorted(names - found)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from lensfm.core.arrays import Array, Ratings, stable_order, starts_of
-from lensfm.features.contexts import CONTEXT_GROUPS, context_keys, context_rows
+from lensfm.features.contexts import CONTEXT_GROUPS, SESSIONS, context_keys, context_rows
 from lensfm.features.encoded import Features
 from lensfm.features.groups import Group, Profiles, build_groups, one_each, resolve
 
@@ -77,12 +77,17 @@ class BlockMatrix:
     def groups(self) -> list[str]:
         return [name for block in self.blocks.values() for name in block.spans]
 
+    @property
+    def factor_blocks(self) -> list[Block]:
+        """They come first. A session has a bias alone."""
+        return [block for name, block in self.blocks.items() if name not in SESSIONS]
+
     def has(self, group: str) -> bool:
         return group in self.groups
 
-    def to_csr(self, rows: slice = slice(None)) -> sparse.csr_array:
+    def to_csr(self) -> sparse.csr_array:
         """The flat matrix, with a row for each rating."""
-        parts = [block.table[block.rows[rows]] for block in self.blocks.values()]
+        parts = [block.table[block.rows] for block in self.blocks.values()]
         return sparse.hstack(parts, format="csr")
 
     def at(self, ratings: Ratings) -> "BlockMatrix":

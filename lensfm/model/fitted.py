@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lensfm.core.arrays import Array, Lists, Scale
+from lensfm.core.arrays import UNKNOWN, Array, Lists, Scale
 from lensfm.features.attributes import Entities
 from lensfm.model.weights import PairWeights, Prior
 
@@ -34,6 +34,9 @@ class Side(Table):
     groups: list[str]
     weights: dict[str, Array]  # of each group but the id: [column, snapshot, 1 + rank]
     mean: Array  # [snapshot, 1 + rank]
+
+    def counts_of(self, rows: Array) -> Array:
+        return np.where(rows == UNKNOWN, 0, self.counts[rows])
 
 
 @dataclass(frozen=True, eq=False)

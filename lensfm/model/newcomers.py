@@ -8,16 +8,16 @@ from lensfm.core.arrays import UNKNOWN, Array, Lists, Ratings
 from lensfm.core.errors import LensfmError
 from lensfm.core.threads import serial_blas
 from lensfm.features.attributes import Entities
-from lensfm.features.contexts import DAY, SESSIONS, WINDOW_BITS, context_keys
+from lensfm.features.contexts import SESSIONS, WINDOW_BITS, context_keys
 from lensfm.features.groups import POOLED, Profiles, build_groups
 from lensfm.features.matrix import timeline
 from lensfm.model.fitted import Context, Fitted, Side
 from lensfm.model.folding import OTHER, sum_groups, widen
-from lensfm.model.scoring import locate
+from lensfm.model.ridge import fit_users
 
 
 def add_items(model: Fitted, items: Entities) -> Fitted:
-    counts = np.append(model.items.counts, 0)[model.items.entities.rows_of(items.ids)]
+    counts = model.items.counts_of(model.items.entities.rows_of(items.ids))
     if counts.any():
         raise LensfmError(f"item {items.ids[counts.argmax()]!r} has ratings, so it is not new")
     profiles = Profiles(items, counts, 0, model.users.entities.ids[: model.users.trained])
@@ -42,9 +42,10 @@ def add_users(model: Fitted, users: Entities, ratings: Ratings) -> Fitted:
     )
     own = None
     session_biases: dict[str, Array] = {}
-    if model.prior:
+    if model.prior and "user" in model.users.groups:
+        start = _vectors(model, model.users, profiles)
         with serial_blas():
-            own, session_biases = _fit_users(model, profiles, ratings)
+            own, session_biases = fit_users(model, model.prior, start, ratings)
     side, order = _with_rows(model, "user", profiles, own)
     rows = side.entities.rows_of(users.ids)
     contexts = {
@@ -96,72 +97,6 @@ def _with_rows(
         counts=np.append(side.counts, profiles.counts)[order],
     )
     return updated, order
-
-
-def _fit_users(
-    model: Fitted, profiles: Profiles, ratings: Ratings
-) -> tuple[Array, dict[str, Array]]:
-    """Each user's own weights by ridge regression, and the session biases of each rating."""
-    prior, rank, items = model.prior, model.rank, model.items
-    assert prior
-    start = _vectors(model, model.users, profiles)
-    target, weight = (ratings.value - model.intercept) / model.unit, np.ones(len(ratings))
-    if prior.preferences:
-        knots, preferences = prior.preferences
-        target = np.interp(ratings.value, knots, preferences)
-    if items.noise_factor is not None:
-        weight = weight / items.noise_factor[ratings.item]
-    catalogue = np.zeros((model.snapshots, 1 + rank, 1 + rank))
-    if prior.unobserved_weight:
-        every = items.factors[..., :rank].transpose(1, 0, 2)
-        catalogue[:, 1:, 1:] = prior.unobserved_weight * every.transpose(0, 2, 1) @ every
-    days = locate(model, ratings.user, ratings.timestamp).get(DAY)
-    sessions = {}
-    if ratings.timestamp is not None and prior.session_precisions:
-        for name, precision in zip(SESSIONS, prior.session_precisions, strict=True):
-            sessions[name] = context_keys(name, ratings.user, ratings.timestamp), precision
-
-    own = np.zeros_like(start)
-    biases = {name: np.zeros(len(ratings), np.float32) for name in sessions}
-    ends = np.cumsum(profiles.counts)
-    for user in np.flatnonzero(profiles.counts) if "user" in model.users.groups else ():
-        part = slice(ends[user] - profiles.counts[user], ends[user])
-        factors = items.factors[ratings.item[part], :, :rank].astype(float)
-        left = target[part, None] - items.bias[ratings.item[part]] - start[user, :, 0]
-        if days is not None:
-            day = model.contexts[DAY]
-            left -= day.bias[days[part]] + (day.factors[days[part]] * factors).sum(axis=2)
-            factors += day.factors[days[part]]
-        left -= (factors * start[user, :, 1:]).sum(axis=2)
-        factors += start[user, :, 1:] * model.inner_pairs
-        system = np.concatenate([np.ones_like(left)[..., None], factors, left[..., None]], axis=2)
-        windows = [(keys[part], precision) for keys, precision in sessions.values()]
-        weighted = _less_sessions(system * weight[part, None, None], windows)
-        normal = system[..., :-1].transpose(1, 2, 0) @ weighted.transpose(1, 0, 2)
-        ridge = prior.precision * prior.strength(profiles.counts[user])
-        gram = normal[..., :-1] + catalogue + ridge[..., None] * np.eye(1 + rank)
-        own[user] = np.linalg.solve(gram, normal[..., -1:])[..., 0]
-        pull = (weighted[..., -1] - (weighted[..., :-1] * own[user]).sum(axis=2)).mean(axis=1)
-        for name, (keys, precision) in zip(sessions, windows, strict=True):
-            biases[name][part] = _run_sums(pull, keys) / precision
-    return own, biases
-
-
-def _run_sums(values: Array, keys: Array) -> Array:
-    """For each row, the sum over the run of rows with its key."""
-    first = np.append(True, keys[1:] != keys[:-1])
-    return np.asarray(np.add.reduceat(values, np.flatnonzero(first))[np.cumsum(first) - 1])
-
-
-def _less_sessions(weighted: Array, windows: list[tuple[Array, float]]) -> Array:
-    """Integrate the session biases out, the narrowest first, by the Sherman-Morrison formula.
-
-    Column 0 is the weighted column of ones.
-    """
-    for keys, precision in reversed(windows):
-        sums = _run_sums(weighted, keys)
-        weighted = weighted - weighted[..., :1] * sums / (precision + sums[..., :1])
-    return weighted
 
 
 def _with_sessions(

@@ -28,6 +28,11 @@ class Batch:
     top_scores: Array
 
 
+def _check_length(k: int) -> None:
+    if not isinstance(k, int | np.integer) or k < 1:
+        raise LensfmError(f"k is {k!r}: should be a whole number, at least 1")
+
+
 def _item_scores(model: Fitted, users: Array, out: Array) -> None:
     """Less the terms that are the same for every item."""
     vectors = np.ones((len(users), len(model.item_columns)), np.float32)
@@ -63,15 +68,14 @@ def score_matrix(model: Fitted, users: Array) -> Array:
 
 def is_new(model: Fitted, users: Array) -> Array:
     """True for a user without ratings, who gets the most rated items."""
-    return np.asarray(np.append(model.users.counts, 0)[users] == 0)
+    return model.users.counts_of(users) == 0
 
 
 def map_rankings(
     model: Fitted, users: Array, k: int, left_out: Lists | None, use: Callable[[Batch], Result]
 ) -> list[Result]:
     """Rank for each user all items but those rated, or those in their list in `left_out`."""
-    if k < 1:
-        raise LensfmError(f"k is {k}: should be at least 1")
+    _check_length(k)
     items = len(model.items.entities)
     k = min(k, items)
     groups = min(items, 16 * (int((4 * k * items) ** 0.5) // 16 + 1))
@@ -139,8 +143,7 @@ def top_items(
 
 def similar_items(model: Fitted, item: int, k: int) -> tuple[Array, Array]:
     """The k items whose factors have the highest cosine with this one's, and those cosines."""
-    if k < 1:
-        raise LensfmError(f"k is {k}: should be at least 1")
+    _check_length(k)
     if not model.rank:
         raise LensfmError("this model has no factors, so it can't tell which items are alike")
     factors = model.items.factors[:-1, :, : model.rank]

@@ -29,7 +29,7 @@ def clip(model: Fitted, scores: Array) -> Array:
     return scores if model.ranks_only else scores.clip(*model.scale)
 
 
-def locate(model: Fitted, user: Array, timestamp: Array | None) -> dict[str, Array]:
+def _context_rows(model: Fitted, user: Array, timestamp: Array | None) -> dict[str, Array]:
     """The rows of each context table."""
     names = list(model.contexts)
 
@@ -42,7 +42,7 @@ def locate(model: Fitted, user: Array, timestamp: Array | None) -> dict[str, Arr
 def _moments(
     model: Fitted, user: Array, item: Array, timestamp: Array | None, with_std: bool
 ) -> tuple[Array, Array]:
-    rows = {"user": user, "item": item} | locate(model, user, timestamp)
+    rows = {"user": user, "item": item} | _context_rows(model, user, timestamp)
     tables: dict[str, Table] = {"user": model.users, "item": model.items, **model.contexts}
     mean, variance = np.empty(len(user)), np.zeros(len(user) if with_std else 0)
 

@@ -63,7 +63,11 @@ class Axis:
             self.groups = [Group("", ["mean"], ones), *self.groups]
         parts = [each.table[: self.rows].tocsc() for each in self.groups]
         table = sparse.hstack([sparse.csc_array((self.rows, 0), dtype=np.float32), *parts], "csc")
-        self.table = table.indptr.astype(np.uint32), table.indices.astype(np.uint32), table.data
+        self.table = (
+            table.indptr.astype(np.uint32),
+            table.indices.astype(np.int32, copy=False).view(np.uint32),
+            table.data,
+        )
         sizes = np.array([len(group.labels) for group in self.groups], int)
         self.group_starts = starts_of(sizes).tolist()
         self.group_of = np.repeat(np.arange(len(self.groups)), sizes)
@@ -139,7 +143,7 @@ class Alternation:
         self.residuals = np.empty_like(self.targets)
         self.weights = np.ones_like(self.targets)
 
-        blocks = [block for name, block in matrix.blocks.items() if name not in SESSIONS]
+        blocks = matrix.factor_blocks
         offsets = starts_of(np.array([block.trained for block in blocks])).tolist()
         self.vectors = padded_zeros(offsets[-1], self.size)
         self.roots = np.ones(offsets[-1], np.float32)  # of each row's noise precision

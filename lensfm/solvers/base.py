@@ -17,6 +17,7 @@ Rank = Annotated[int, Field(ge=0, le=MAX_RANK)]
 Epochs = Annotated[int, Field(ge=1, le=1_000_000)]
 
 NO_BIAS = 1e12  # a precision that holds a bias at zero
+WIDEST_RANGE = 12  # of the targets: on a longer tail, as of play counts, gradient steps blow up
 STARS_SPREAD = 1.12  # the standard deviation of MovieLens's ratings
 
 
@@ -41,8 +42,7 @@ class Solver(Settings):
 
     def check_fits(self, matrix: BlockMatrix, vector_bytes: float, rating_bytes: float) -> None:
         """Given the bytes for each row and column of a table, and for each rating."""
-        blocks = [block for name, block in matrix.blocks.items() if not name.startswith("session")]
-        vectors = sum(block.size + block.width for block in blocks)
+        vectors = sum(block.size + block.width for block in matrix.factor_blocks)
         needed = vectors * vector_bytes + matrix.shape[0] * rating_bytes
         check_memory(needed, "this fit", "lower the rank or use fewer features")
 
@@ -58,5 +58,6 @@ class StoppableSolver(Solver):
 def standardise(ratings: Array, centre: bool = True) -> tuple[Array, float, float]:
     """(targets, intercept, unit). On any scale the targets spread like stars, so settings carry."""
     intercept = float(ratings.mean()) if centre else 0.0
-    unit = float(ratings.std()) / STARS_SPREAD or abs(float(ratings[0])) or 1.0
+    spread = max(ratings.std() / STARS_SPREAD, np.ptp(ratings) / WIDEST_RANGE)
+    unit = float(spread) or abs(float(ratings[0])) or 1.0
     return ((ratings - intercept) / unit).astype(np.float32), intercept, unit

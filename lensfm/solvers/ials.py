@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
+from lensfm.core.arrays import liked_from
 from lensfm.core.errors import LensfmError
 from lensfm.core.limits import MAX_RANK
 from lensfm.core.threads import parallel_map, serial_blas, slices
@@ -13,8 +14,8 @@ from lensfm.features.matrix import BlockMatrix
 from lensfm.model.weights import Prior, Weights
 from lensfm.solvers.base import NO_BIAS, Epoch, Epochs, Solver
 
-# How far up the scale a rating is, and the preference that it then stands for.
-PREFERENCES = {0.0: 0.0, 0.5: 0.4, 0.75: 1.0, 1.0: 1.4}
+# How far a rating is from the lowest liked one, as a share of the scale, and its preference.
+PREFERENCES = {-0.75: 0.0, -0.25: 0.4, 0.0: 1.0, 0.25: 1.4}
 
 
 class ImplicitALS(Solver):
@@ -40,7 +41,8 @@ class ImplicitALS(Solver):
             raise LensfmError("ials takes `features: [user, item]`")
         self.check_fits(matrix, 24 * (self.rank + 16), 80)
         ratings, (low, high) = matrix.features.ratings.value, matrix.features.scale
-        knots = [low + (high - low) * share for share in PREFERENCES]
+        liked = liked_from(ratings, (low, high))
+        knots = [liked + (high - low) * share for share in PREFERENCES]
         levels = list(PREFERENCES.values())
         targets = np.concatenate(
             parallel_map(

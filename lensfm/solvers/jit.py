@@ -10,7 +10,8 @@ from typing import Any, Self, TypeVar, cast
 
 import numba
 import numpy as np
-from platformdirs import user_cache_path
+
+from lensfm.core.storage import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,8 +46,7 @@ class SourceHashLocator:
         return None
 
     def get_cache_path(self) -> str:
-        cache = os.environ.get("LENSFM_CACHE") or user_cache_path("lensfm")
-        return str(Path(cache, "kernels", self._hash))
+        return str(cache_folder() / "kernels" / self._hash)
 
     def ensure_cache_path(self) -> None:
         os.makedirs(self.get_cache_path(), exist_ok=True)

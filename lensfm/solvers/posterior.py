@@ -75,12 +75,12 @@ class Posterior:
         for name, axis in state.axes.items():
             deviations = vectors[name] - self.means[name].means()[..., used]
             blocks[name], mean = axis.columns(deviations, self.features[name].means()[..., used])
-            reach = np.sum([power for other, power in powers.items() if other != name], axis=0)
-            reach[0] = 1
+            leverage = np.sum([power for other, power in powers.items() if other != name], axis=0)
+            leverage[0] = 1
             doubts = np.vstack(
                 [self.vectors[name].variance()[:, used], 1 / precisions[name].mean(0)]
             )
-            variances[name] = (doubts * reach).sum(axis=1).astype(np.float32)
+            variances[name] = (doubts * leverage).sum(axis=1).astype(np.float32)
             if name in SIDES and mean is not None:
                 means[name] = mean
                 rows = self.row_variances[axis.span] * (

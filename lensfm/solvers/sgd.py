@@ -69,7 +69,8 @@ class SGD(GradientSolver):
         return rng.standard_normal((columns, self.rank), np.float32) * np.float32(self.init_std)
 
     def run(self, matrix: BlockMatrix) -> Iterator[Epoch]:
-        from lensfm.solvers.descent import Descent, block_pass, stand_ins
+        from lensfm.solvers.descent import Descent
+        from lensfm.solvers.visits import block_pass, stand_ins
 
         self.check_fits(matrix, 12 * (self.rank + 16), 16 + 4 * len(matrix.blocks))
         targets, intercept, unit = standardise(matrix.features.ratings.value, self.biases)

@@ -63,7 +63,7 @@ def _mf_steps(rows: Array, targets: Array, scalars: Array, factors: Array) -> fl
             p, q = load(factors, u, f), load(factors, i, f)
             store(factors, u, f, keep_u * p + pull_u * q)
             store(factors, i, f, keep_i * q + pull_i * p)
-    return squared_error
+    return float(squared_error)
 
 
 @kernel
