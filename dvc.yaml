@@ -81,23 +81,10 @@ stages:
         - stages/__init__.py
         - lensfm/__init__.py
         - lensfm/splits.py
-        - lensfm/training.py
         - lensfm/core
-        - lensfm/features/__init__.py
-        - lensfm/features/attributes.py
-        - lensfm/features/contexts.py
-        - lensfm/features/encoded.py
-        - lensfm/features/groups.py
-        - lensfm/features/matrix.py
-        - lensfm/features/pairs.py
+        - lensfm/features
         - lensfm/solvers
-        - lensfm/model/__init__.py
-        - lensfm/model/fitted.py
-        - lensfm/model/folding.py
-        - lensfm/model/polynomial.py
-        - lensfm/model/scoring.py
-        - lensfm/model/store.py
-        - lensfm/model/weights.py
+        - lensfm/model
       outs:
         - data/models/${key}
 
@@ -114,27 +101,11 @@ stages:
         - stages/evaluate.py
         - stages/__init__.py
         - lensfm/__init__.py
+        - lensfm/ranking.py
         - lensfm/core
-        - lensfm/features/__init__.py
-        - lensfm/features/attributes.py
-        - lensfm/features/contexts.py
-        - lensfm/features/encoded.py
-        - lensfm/features/groups.py
-        - lensfm/features/matrix.py
-        - lensfm/features/pairs.py
-        - lensfm/model/__init__.py
-        - lensfm/model/fitted.py
-        - lensfm/model/polynomial.py
-        - lensfm/model/ranking.py
-        - lensfm/model/scoring.py
-        - lensfm/model/store.py
-        - lensfm/model/weights.py
-        - lensfm/evaluation/__init__.py
-        - lensfm/evaluation/diagnostics.py
-        - lensfm/evaluation/evidence.py
-        - lensfm/evaluation/metrics.py
-        - lensfm/evaluation/ndcg.py
-        - lensfm/evaluation/scores.py
+        - lensfm/features
+        - lensfm/model
+        - lensfm/evaluation
       outs:
         - data/scores/${key}
 
@@ -147,18 +118,12 @@ stages:
       - stages/report.py
       - stages/__init__.py
       - lensfm/__init__.py
+      - lensfm/ranking.py
       - lensfm/core
-      - lensfm/features/__init__.py
-      - lensfm/features/attributes.py
-      - lensfm/features/contexts.py
-      - lensfm/features/encoded.py
-      - lensfm/features/groups.py
-      - lensfm/features/matrix.py
-      - lensfm/features/pairs.py
+      - lensfm/features
       - lensfm/model/__init__.py
       - lensfm/model/fitted.py
       - lensfm/model/polynomial.py
-      - lensfm/model/ranking.py
       - lensfm/model/scoring.py
       - lensfm/model/weights.py
       - lensfm/evaluation

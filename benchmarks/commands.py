@@ -65,7 +65,7 @@ def _time_commands(name: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as cache:  # which has the download, and no kernels
         call(project, "dvc", "repro", "download", LENSFM_CACHE=cache)
         first = _seconds(project, "dvc repro --force", 1, LENSFM_CACHE=cache)
-    times = {"first": first, "all": _seconds(project, "dvc repro --force --no-run-cache", 2)}
+    times = {"first": first, "all": _seconds(project, "dvc repro --force --no-run-cache", 1)}
     times["nothing"] = _seconds(project, "dvc repro")
 
     def another_rank() -> None:

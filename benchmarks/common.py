@@ -27,12 +27,12 @@ from lensfm.evaluation.evidence import Evaluation, Evidence
 from lensfm.evaluation.metrics import METRICS, value_of
 from lensfm.experiments.jobs import read_features
 from lensfm.features.encoded import Features, encode
-from lensfm.features.export import export_matrices
 from lensfm.features.matrix import build_matrix
 from lensfm.model.fitted import Fitted
+from lensfm.serving.export import export_matrices
 from lensfm.solvers import parse_entry
+from lensfm.solvers.training import train
 from lensfm.splits import Split, held_out
-from lensfm.training import train
 
 ROOT = Path(__file__).parents[1]
 SCRATCH = tempfile.TemporaryDirectory()
@@ -136,6 +136,7 @@ class Task:
         np.savez(folder / "data.npz", **arrays)
         return folder / "data.npz"
 
+    @cache  # noqa: B019
     def peer(self, name: str, threads: int = 1, **settings: Any) -> tuple[float, float] | None:
         """(seconds, accuracy), or None if the peer is missing or fails."""
         result = self.for_peers.with_name("result.npz")

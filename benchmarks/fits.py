@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import DEFAULTS, IDS, MYFM_FEATURES, U1, Row, Task, best_time
 from lensfm.core.threads import thread_count
-from lensfm.model.ranking import top_items
+from lensfm.ranking import top_items
 
 Measured = tuple[float, float | None] | None
 THREADS = sorted({1, thread_count()})
@@ -72,8 +72,10 @@ def als_rows() -> Iterator[Row]:
     yield _row("ALS MF, rank 32, 15 sweeps, ml-1m", _ours(task, entry), "cmfrec", theirs, 2)
     ours = _ours(task, entry | {"solver": "ials"}, "catalog_ndcg_at_k")
     settings = {"factors": 32, "iterations": 15, "regularization": 10, "alpha": 2, "repeats": 3}
+    job = "Implicit ALS, rank 32, 15 sweeps, ml-1m (NDCG)"
+    yield _row(job, ours, "implicit", _fastest(task, "implicit", **settings), 2)
     theirs = _fastest(task, "implicit", liked_only=True, **settings)
-    yield _row("Implicit ALS, rank 32, 15 sweeps, ml-1m (NDCG)", ours, "implicit", theirs, 2)
+    yield _row(job, ours, "implicit, on the liked 58% of the rows", theirs, None)
 
 
 def gibbs_rows() -> Iterator[Row]:

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.common import IDS, Row, Task, best_time
 from lensfm.core.threads import one_thread, serial_blas
 from lensfm.features.matrix import build_matrix
-from lensfm.model.ranking import top_items
+from lensfm.ranking import top_items
 from lensfm.solvers import parse_entry
 
 RANK = 32

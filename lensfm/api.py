@@ -9,6 +9,7 @@ from typing import Any, Literal, overload
 import numpy as np
 import pandas as pd
 
+from lensfm import ranking
 from lensfm.core.arrays import UNKNOWN, Array, Ratings
 from lensfm.core.errors import LensfmError, blame, suggest
 from lensfm.core.limits import check_memory
@@ -19,10 +20,10 @@ from lensfm.datasets.validate import build_dataset
 from lensfm.datasets.values import are_integers, read_ids
 from lensfm.features.attributes import Entities
 from lensfm.features.encoded import encode
-from lensfm.features.queries import like_training, read_new_ratings, read_pairs
-from lensfm.model import ranking, scoring
+from lensfm.model import scoring
 from lensfm.model.fitted import Fitted
 from lensfm.model.store import load_model, save_model
+from lensfm.serving.queries import like_training, read_new_ratings, read_pairs
 
 
 def fit(
@@ -40,8 +41,8 @@ def fit(
     in params.yaml, says how validation rows are carved for early stopping.
     """
     from lensfm.solvers import parse_entry
+    from lensfm.solvers.training import train
     from lensfm.splits import Split
-    from lensfm.training import train
 
     solver = parse_entry(entry)
     with blame("split"):
@@ -151,7 +152,7 @@ class Model:
 
     def fold_in(self, ratings: pd.DataFrame, users: pd.DataFrame | None = None) -> "Model":
         """A model that also has the users of these ratings. One that it had is replaced."""
-        from lensfm.model.newcomers import add_users
+        from lensfm.serving.newcomers import add_users
 
         table = from_frame(ratings, "ratings")
         read_new_ratings(table, self._fitted.scale)
@@ -173,7 +174,7 @@ class Model:
 
     def with_items(self, items: pd.DataFrame) -> "Model":
         """A model that also has these unrated items, scored from their attributes."""
-        from lensfm.model.newcomers import add_items
+        from lensfm.serving.newcomers import add_items
 
         columns = read_attributes(
             from_frame(items, "items"), "item", like_training(self._items), []

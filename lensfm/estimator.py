@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from lensfm.core.arrays import Array
 from lensfm.core.threads import slices
 from lensfm.features.groups import Group
-from lensfm.model.folding import sum_groups
 from lensfm.solvers.base import standardise
 from lensfm.solvers.descent import Descent, flat_pass
+from lensfm.solvers.folding import sum_groups
 from lensfm.solvers.sgd import SGD
 
 # The rate times the longest row's squared length stays below this, or steps would overshoot.

@@ -5,8 +5,8 @@ import shutil
 
 from lensfm.core.project import METRICS, PREPARED, REPORT, SCORES, Project
 from lensfm.core.storage import new_folder, write_json, write_text
-from lensfm.evaluation.bootstrap import bootstrap
 from lensfm.evaluation.scores import INDEX, read_scores
+from lensfm.report.bootstrap import bootstrap
 from lensfm.report.page import draw_charts, render_page
 from lensfm.report.summary import curves_csv, intervals, metrics_table
 from stages import run

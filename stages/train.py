@@ -7,8 +7,8 @@ from lensfm.core.project import FEATURES, MODELS, TEST_ROWS, Project
 from lensfm.features.encoded import load_features
 from lensfm.model.store import save_model
 from lensfm.solvers import parse_entry
+from lensfm.solvers.training import train
 from lensfm.splits import Split
-from lensfm.training import train
 from stages import run
 
 

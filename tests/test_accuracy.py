@@ -9,8 +9,8 @@ from lensfm.evaluation.evidence import Evaluation, Evidence
 from lensfm.evaluation.metrics import measure, summarise
 from lensfm.model.scoring import score_with_std
 from lensfm.solvers import parse_entry
+from lensfm.solvers.training import train
 from lensfm.splits import Split, held_out
-from lensfm.training import train
 
 U1 = Split(method="fold", shuffle=False)
 

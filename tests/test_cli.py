@@ -11,8 +11,8 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 import lensfm
-from lensfm.cli.titles import Titles
 from lensfm.features.attributes import Entities
+from lensfm.serving.titles import Titles
 
 
 def table(project, command):

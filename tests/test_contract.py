@@ -11,8 +11,8 @@ from helpers import IDS, features_of, rmse
 import lensfm
 from lensfm.evaluation.evidence import Evaluation, Evidence
 from lensfm.solvers import SOLVERS, parse_entry
+from lensfm.solvers.training import train
 from lensfm.splits import Split
-from lensfm.training import train
 
 ATTRIBUTES = [*IDS, "user_attributes", "item_attributes"]
 EVERYTHING = [*ATTRIBUTES, "history", "audience", "user_count", "item_count", "day", "session"]

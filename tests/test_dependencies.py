@@ -9,8 +9,8 @@ import yaml
 from helpers import ROOT
 
 STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
-LAYERS = ["core", "splits", "datasets", "features", "model", "solvers", "training", "evaluation"]
-LAYERS += ["report", "experiments", "api", "estimator", "synthetic", "cli", "__main__"]
+LAYERS = ["core", "splits", "datasets", "features", "model", "ranking", "solvers", "evaluation"]
+LAYERS += ["report", "serving", "experiments", "api", "estimator", "synthetic", "cli", "__main__"]
 
 
 def imported_by(path):
@@ -44,7 +44,8 @@ def test_a_stage_depends_on_just_the_code_that_it_imports(name):
         if not dep.startswith("data/")
     ]
     listed = {file for dep in deps for file in ([dep] if dep.is_file() else dep.glob("*.py"))}
-    assert needed == listed - (set(ROOT.glob("lensfm/core/*.py")) - needed)  # core counts as one
+    spare = set(ROOT.glob("lensfm/core/*.py"))  # DVC's time grows with the deps, so core is one
+    assert needed <= listed and listed - needed <= spare
 
 
 def test_imports_run_one_way():

@@ -7,9 +7,9 @@ from helpers import IDS, features_of, naive_fm
 
 import lensfm
 from lensfm.features.matrix import build_matrix
-from lensfm.model.folding import fold
 from lensfm.model.scoring import score
 from lensfm.solvers import parse_entry
+from lensfm.solvers.folding import fold
 
 ATTRIBUTES = [*IDS, "user_attributes", "item_attributes"]
 

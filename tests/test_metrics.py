@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from sklearn.metrics import mean_absolute_error, ndcg_score, root_mean_squared_error
 
 from lensfm.api import Model
-from lensfm.evaluation.bootstrap import bootstrap
 from lensfm.evaluation.evidence import Evaluation, Evidence
 from lensfm.evaluation.metrics import METRICS, measure, summarise, value_of
 from lensfm.evaluation.ndcg import RankedLists
+from lensfm.report.bootstrap import bootstrap
 from lensfm.solvers import parse_entry
+from lensfm.solvers.training import train
 from lensfm.splits import Split
-from lensfm.training import train
 
 
 def ranked(name, ratings, scores, k=10, users=None):

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lensfm
-from lensfm.model.ranking import _top
+from lensfm.ranking import _top
 
 MF = {"features": IDS, "solver": "sgd", "rank": 4}
 BAYES = DEFAULTS["bayes_fm"] | {"rank": 4, "epochs": 30}

@@ -4,8 +4,8 @@ from helpers import IDS, features_of, naive_fm
 from scipy import sparse
 
 import lensfm
-from lensfm import training
 from lensfm.solvers import sgd_kernels as kernels
+from lensfm.solvers import training
 from lensfm.solvers.descent import Descent, unsigned
 from lensfm.splits import Split, held_out
 

@@ -1,11 +1,9 @@
 """The `lensfm` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
-import gc
-
 import typer
 
 from lensfm.cli import experiment, scaffold, serve
-from lensfm.core.errors import as_command
+from lensfm.core.command import as_command
 
 app = typer.Typer(
     help="Use and compare the models of a lensfm project.\n\n"
@@ -31,6 +29,5 @@ for command in (
 
 
 def main() -> None:
-    gc.set_threshold(200_000)
     with as_command():
         app()

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lensfm.cli.titles import Titles
+from lensfm import ranking
 from lensfm.core.arrays import UNKNOWN, Array, Lists, Ratings
+from lensfm.core.command import without_pandas
 from lensfm.core.errors import LensfmError, blame
 from lensfm.core.project import FEATURES, MODELS, Project
 from lensfm.core.settings import Settings
 from lensfm.features.encoded import load_features
-from lensfm.model import ranking, scoring
+from lensfm.model import scoring
 from lensfm.model.fitted import Fitted
 from lensfm.model.store import INDEX, load_model
+from lensfm.serving.titles import Titles
 
 if TYPE_CHECKING:
     from lensfm.datasets.tables import Table
@@ -70,7 +72,8 @@ def _read(path: Path, roles: tuple[str, ...], given: dict[Any, str]) -> "Table":
     from lensfm.datasets.files import read_table
     from lensfm.datasets.headers import ratings_header
 
-    table = read_table(path, ratings_header(path, roles, given), Layout())
+    with without_pandas():
+        table = read_table(path, ratings_header(path, roles, given), Layout())
     for note in table.notes:
         log.warning(note)
     return table
@@ -78,8 +81,8 @@ def _read(path: Path, roles: tuple[str, ...], given: dict[Any, str]) -> "Table":
 
 def for_newcomer(model: Fitted, path: Path, k: int) -> Columns:
     from lensfm.datasets.tables import as_text
-    from lensfm.features.queries import read_new_ratings
-    from lensfm.model.newcomers import add_users
+    from lensfm.serving.newcomers import add_users
+    from lensfm.serving.queries import read_new_ratings
 
     table = _read(path, ("item", "rating"), {})
     if (users := table.find("user")) and len(users.values.unique()) > 1:
@@ -114,7 +117,7 @@ def similar(model: Fitted, item: str, k: int) -> Columns:
 def predictions(model: Fitted, project: Project | None, path: Path) -> Columns:
     from lensfm.datasets.descriptor import Descriptor, read_descriptor
     from lensfm.datasets.values import read_ids
-    from lensfm.features.queries import read_pairs
+    from lensfm.serving.queries import read_pairs
 
     descriptor = read_descriptor(project.source) if project else Descriptor()
     table = _read(path, ("user", "item", "timestamp"), descriptor.columns)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from lensfm.core.command import without_pandas
 from lensfm.core.errors import LensfmError
 from lensfm.core.text import as_table, by_column
 
@@ -71,7 +72,9 @@ def cv(
     }
     split = Split.parse(project.section("split", Split).model_dump() | given | {"fold": 1})
     evaluation = project.section("evaluate", Evaluation)
-    with runner(read_features(project.source), scheduler) as run:
+    with without_pandas():
+        features = read_features(project.source)
+    with runner(features, scheduler) as run:
         table = cross_validate(run, solvers, split, evaluation)
     write_json(project.root / METRICS / "cv.json", table)
     rows = [

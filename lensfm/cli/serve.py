@@ -112,7 +112,7 @@ def export(
 
     from lensfm.core.project import FEATURES, TEST_ROWS, Project
     from lensfm.features.encoded import load_features
-    from lensfm.features.export import export_matrices
+    from lensfm.serving.export import export_matrices
     from lensfm.solvers import parse_entry
 
     project = Project.find()

@@ -68,6 +68,9 @@ class Lists:
 
     def take(self, rows: Array) -> "Lists":
         """The lists of these owners. UNKNOWN has an empty one."""
+        if len(rows) and rows[0] != UNKNOWN and np.all(np.diff(rows) == 1):
+            starts = self.starts[rows[0] : rows[-1] + 2]
+            return Lists(starts - starts[0], self.members[starts[0] : starts[-1]])
         sizes = np.where(rows == UNKNOWN, 0, self.starts[rows + 1] - self.starts[rows])
         starts = starts_of(sizes)
         shifts = np.repeat(self.starts[rows] - starts[:-1], sizes)

@@ -1,10 +1,6 @@
-"""Faults in what the user gave, and how a command ends on one."""
+"""Faults in what the user gave."""
 
 import difflib
-import io
-import logging
-import os
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -31,22 +27,3 @@ def blame(subject: str) -> Iterator[None]:
         yield
     except LensfmError as error:
         raise type(error)(f"{subject}: {error}") from None
-
-
-@contextmanager
-def as_command() -> Iterator[None]:
-    """Show the library's notes, and end on an expected failure with one line and no traceback."""
-    log = logging.getLogger("lensfm")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a title may not fit the terminal's encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
-    log.setLevel(logging.INFO)
-    log.addHandler(logging.StreamHandler())
-    try:
-        yield
-    except (LensfmError, OSError) as error:
-        sys.exit(f"error: {' '.join(str(error).splitlines())}")
-    except MemoryError:
-        sys.exit("error: out of memory; lower the rank or use fewer ratings")
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr, flush=True)
-        os._exit(130)  # a normal exit would wait for the worker threads

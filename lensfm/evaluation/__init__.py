@@ -1,1 +1,1 @@
-"""Metrics on test rows, and their intervals."""
+"""Metrics on test rows."""

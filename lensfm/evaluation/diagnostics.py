@@ -7,7 +7,7 @@ import numpy as np
 from lensfm.core.arrays import Array
 from lensfm.evaluation.evidence import Evidence
 from lensfm.evaluation.metrics import ndcg, ndcg_at_k, value_of
-from lensfm.model.ranking import top_items
+from lensfm.ranking import top_items
 
 COUNT_BINS = {"0": 0, "1-4": 1, "5-19": 5, "20-49": 20, "50-149": 50, "150-499": 150, "500+": 500}
 CALIBRATION_BINS = 10

@@ -12,8 +12,8 @@ from lensfm.core.settings import Settings
 from lensfm.evaluation.ndcg import RankedLists
 from lensfm.features.encoded import Features
 from lensfm.model.fitted import Fitted
-from lensfm.model.ranking import Batch, map_rankings
 from lensfm.model.scoring import clip, score
+from lensfm.ranking import Batch, map_rankings
 
 
 class Evaluation(Settings):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from lensfm.core.text import as_table, by_column
-from lensfm.evaluation.bootstrap import bootstrap, verdict
 from lensfm.evaluation.metrics import value_of
 from lensfm.evaluation.scores import Scores
+from lensfm.report.bootstrap import bootstrap, verdict
 
 
 @dataclass(frozen=True)

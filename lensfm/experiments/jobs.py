@@ -17,8 +17,8 @@ from lensfm.evaluation.metrics import METRICS, measure, summarise, value_of
 from lensfm.features.encoded import Features, encode
 from lensfm.solvers import parse_entry
 from lensfm.solvers.base import Solver
+from lensfm.solvers.training import train
 from lensfm.splits import Split, split_ratings
-from lensfm.training import train
 
 # Up to here, fits run side by side. Larger ones run in turn on all threads, to spare memory.
 SIDE_BY_SIDE_RATINGS = 3_000_000

@@ -14,11 +14,23 @@ from lensfm.features.groups import Group, Profiles, build_groups, one_each, reso
 
 
 @dataclass(frozen=True)
+class ContextGroup:
+    """A column for each row. There can be as many as ratings, so the table is made on demand."""
+
+    name: str
+    labels: Array
+
+    @property
+    def table(self) -> sparse.csr_array:
+        return one_each(len(self.labels), len(self.labels))
+
+
+@dataclass(frozen=True)
 class Block:
     """Rating r has the features in row `rows[r]` of `table`."""
 
     name: str
-    groups: list[Group]
+    groups: Sequence[Group | ContextGroup]
     rows: Array
     size: int  # rows of the table, but for the last, which stands for UNKNOWN
     trained: int  # the first so many have ratings
@@ -128,8 +140,7 @@ def build_matrix(features: Features, groups: Sequence[str]) -> BlockMatrix:
             rows = np.empty(len(ratings), np.int32)
             rows[order] = sorted_rows
             size = len(keys[name])
-            group = Group(name, keys[name], one_each(size, size))
-            blocks[name] = Block(name, [group], rows, size, size)
+            blocks[name] = Block(name, [ContextGroup(name, keys[name])], rows, size, size)
     return BlockMatrix(features, blocks, keys, left_out)
 
 

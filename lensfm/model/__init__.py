@@ -1,1 +1,1 @@
-"""The one form that every solver's result takes, and how to score, rank, extend and store it."""
+"""The one form that every solver's result takes, and how to score and store it."""

@@ -9,10 +9,10 @@ from typing import Any
 import jinja2
 import yaml
 
-from lensfm.evaluation.bootstrap import verdict
 from lensfm.evaluation.diagnostics import COUNT_BINS
 from lensfm.evaluation.metrics import METRICS
 from lensfm.evaluation.scores import Scores
+from lensfm.report.bootstrap import verdict
 from lensfm.report.charts import COLOURS, Line, line_chart
 from lensfm.report.summary import Estimates
 

@@ -5,9 +5,9 @@ from itertools import combinations
 from typing import Any
 
 from lensfm.core.text import as_csv, as_table, by_column
-from lensfm.evaluation.bootstrap import Estimate, verdict
 from lensfm.evaluation.metrics import METRICS
 from lensfm.evaluation.scores import Scores
+from lensfm.report.bootstrap import Estimate, verdict
 
 Estimates = Mapping[str, Mapping[str, Estimate]]
 

@@ -1,4 +1,4 @@
-"""Block matrix in, feature weights out. A solver imports its kernels only when it runs."""
+"""Block matrix in, fitted model out. A solver imports its kernels only when it runs."""
 
 from typing import Any
 

@@ -6,7 +6,8 @@ is the FM less the pairs inside a block.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -24,27 +25,29 @@ from lensfm.solvers.simd import padded_zeros
 
 NO_NOISE = np.zeros((0, 0), np.float32)
 RATINGS_IN_A_PIECE = 12_000
+SESSIONS_IN_A_PIECE = 8000
 MOST_PIECES = 128
 ROW_COST = 30  # in ratings
 
 
-@dataclass
+@dataclass(frozen=True)
 class Runs:
     """Ratings in order of a block's rows: row n has those from `starts[n]` to `starts[n + 1]`."""
 
     starts: Array
-    pieces: list[tuple[int, int]] = field(init=False)  # ranges of rows, of about equal work
 
-    def __post_init__(self) -> None:
-        self.pieces = self.cut(ROW_COST, RATINGS_IN_A_PIECE, MOST_PIECES)
+    @cached_property
+    def pieces(self) -> list[tuple[int, int]]:
+        return self.cut(ROW_COST, RATINGS_IN_A_PIECE, MOST_PIECES)
 
     def cut(self, row_cost: int, size: int, most: int) -> list[tuple[int, int]]:
+        """Ranges of rows, of about equal work."""
         work = self.starts + row_cost * np.arange(len(self.starts))
         count = min(most, int(work[-1]) // size + 1)
         cuts = np.searchsorted(work, np.linspace(0, work[-1], count + 1))
         return list(pairwise(np.unique(cuts).tolist()))
 
-    @property
+    @cached_property
     def counts(self) -> Array:
         return np.diff(self.starts)
 
@@ -138,8 +141,8 @@ class Alternation:
             raise LensfmError("this solver needs both `user` and `item` among the features")
         self.size = rank + 2
         ratings, by_time = matrix.features.ratings, any(map(matrix.has, SESSIONS))
-        self.order = (timeline(ratings) if by_time else stable_order(ratings.user)).astype(np.int32)
-        self.targets = targets.take(self.order)  # less the sessions' biases
+        order = (timeline(ratings) if by_time else stable_order(ratings.user)).astype(np.int32)
+        self.targets = targets.take(order)  # less the sessions' biases
         self.residuals = np.empty_like(self.targets)
         self.weights = np.ones_like(self.targets)
 
@@ -151,16 +154,16 @@ class Alternation:
             block.name: Axis(block, offset, self.vectors, with_means and block.name in SIDES)
             for block, offset in zip(blocks, offsets, strict=False)
         }
-        rows = {block.name: block.rows.take(self.order) for block in blocks}
+        rows = {block.name: block.rows.take(order) for block in blocks}
         for name, axis in self.axes.items():
             partners = [rows[other] + self.axes[other].offset for other in rows if other != name]
             axis.arrange(rows[name], matrix.counts(name), partners, self.targets)
         self.sessions = {}
         for name in filter(matrix.has, SESSIONS):
-            runs = Runs(starts_of(matrix.counts(name)))
-            bias = np.zeros(len(runs.counts), np.float32)
-            pieces = runs.cut(3, 10 * RATINGS_IN_A_PIECE, MOST_PIECES)
-            self.sessions[name] = Session(runs.starts.astype(np.uint32), pieces, bias)
+            starts = starts_of(matrix.counts(name)).astype(np.uint32)
+            size = max(SESSIONS_IN_A_PIECE, len(starts) // MOST_PIECES + 1)
+            pieces = [(part.start, part.stop) for part in slices(len(starts) - 1, size)]
+            self.sessions[name] = Session(starts, pieces, np.zeros(len(starts) - 1, np.float32))
         self.user_pieces = self.axes["user"].runs.cut(0, 4 * RATINGS_IN_A_PIECE, 16)
 
     def start(self, rng: np.random.Generator, spread: float) -> None:
@@ -201,6 +204,12 @@ class Alternation:
                 )
 
             parallel_map(work, range(len(session.pieces)))
+
+    def forget_ratings(self) -> None:
+        """After the last sweep: make room for the result."""
+        del self.targets, self.residuals, self.weights
+        for axis in self.axes.values():
+            del axis.table, axis.order, axis.partners, axis.targets
 
     def point_weights(self) -> dict[str, Array]:
         """The present state as each block's one snapshot."""

@@ -34,3 +34,4 @@ class Gibbs(Solver):
             if sweep >= burn_in:
                 posterior.record()
             yield Epoch(unit * rmse, lambda: posterior.weights(intercept, unit))
+        chain.state.forget_ratings()

@@ -3,6 +3,8 @@
 One mean over all sweeps would blur factors that drift, and every draw would be too much to keep.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from lensfm.core.arrays import Array
@@ -25,15 +27,17 @@ class _Mean:
         if self.squares is not None:
             self.squares += np.square(self.live)
 
+    @cached_property
     def means(self) -> Array:
-        """[row, run, ...]"""
-        return np.moveaxis((self.sums.T / self.lengths).T, 0, 1)
+        """[row, run, ...], once all is added. It takes the place of the sums."""
+        np.divide(self.sums.T, self.lengths, out=self.sums.T)
+        return np.moveaxis(self.sums, 0, 1)
 
     def variance(self) -> Array:
         """Inside the runs."""
         assert self.squares is not None
-        between = sum(np.square(sums) / n for sums, n in zip(self.sums, self.lengths, strict=True))
-        return np.asarray(np.maximum(self.squares - between, 0) / self.lengths.sum())
+        between = np.einsum("nsk,nsk,s->nk", self.means, self.means, self.lengths)
+        return np.maximum(self.squares - between, 0) / self.lengths.sum()
 
 
 class Posterior:
@@ -47,7 +51,7 @@ class Posterior:
         self.means = {name: _Mean(axis.means, each) for name, axis in axes}
         self.features = {name: _Mean(axis.weights, each) for name, axis in axes}
         self.precisions = {name: _Mean(axis.precision, each) for name, axis in axes}
-        self.sessions = {name: _Mean(s.bias, whole, True) for name, s in state.sessions.items()}
+        self.sessions = {name: _Mean(s.bias, whole) for name, s in state.sessions.items()}
         self.session_precisions = np.zeros(len(state.sessions))
         self.noise_variance, self.row_variances = 0.0, np.zeros(len(state.roots))
 
@@ -58,23 +62,23 @@ class Posterior:
         large = sum(mean.live.size for mean in means) > 1 << 20
         list((parallel_map if large else map)(lambda mean: mean.add(run), means))
         self.session_precisions += [share * s.precision for s in chain.state.sessions.values()]
-        self.noise_variance += share / chain.noise_precision
+        self.noise_variance += float(share / chain.noise_precision)
         self.row_variances += share / chain.row_precision
         self.recorded += 1
 
     def weights(self, intercept: float, unit: float) -> Weights:
         state, used = self.chain.state, slice(1, self.chain.state.size)
         blocks, means, variances, noise_factors = {}, {}, {}, {}
-        vectors = {name: each.means()[..., used] for name, each in self.vectors.items()}
-        precisions = {name: each.means()[used].T for name, each in self.precisions.items()}
+        vectors = {name: each.means[..., used] for name, each in self.vectors.items()}
+        precisions = {name: each.means[used].T for name, each in self.precisions.items()}
         # How far a unit of doubt in one factor moves a score: the partners' mean square.
         powers = {
             name: np.average(np.square(vectors[name]).mean(axis=1), 0, axis.runs.counts)
             for name, axis in state.axes.items()
         }
         for name, axis in state.axes.items():
-            deviations = vectors[name] - self.means[name].means()[..., used]
-            blocks[name], mean = axis.columns(deviations, self.features[name].means()[..., used])
+            deviations = vectors[name] - self.means[name].means[..., used]
+            blocks[name], mean = axis.columns(deviations, self.features[name].means[..., used])
             leverage = np.sum([power for other, power in powers.items() if other != name], axis=0)
             leverage[0] = 1
             doubts = np.vstack(
@@ -90,8 +94,11 @@ class Posterior:
         for (name, session), precision in zip(
             self.sessions.items(), self.session_precisions, strict=True
         ):
-            blocks[name] = session.means()[..., None]
-            variances[name] = np.append(session.variance(), 1 / precision).astype(np.float32)
+            blocks[name] = session.means[..., None]
+            sizes = np.diff(state.sessions[name].starts, append=state.sessions[name].starts[-1])
+            variances[name] = 1 / (
+                float(precision) + sizes.astype(np.float32) / self.noise_variance
+            )
         prior = Prior(precisions["user"], session_precisions=self.session_precisions.tolist())
         return Weights(
             intercept,

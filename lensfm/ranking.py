@@ -92,7 +92,9 @@ def map_rankings(
             skipped = model.rated.take(users[part])
         else:
             skipped = left_out.take(np.arange(part.start, part.stop))
-        padded.ravel()[skipped.owners * width + skipped.members] = -np.inf
+        cells = np.repeat(np.arange(0, padded.size, width), skipped.sizes)
+        cells += skipped.members
+        padded.ravel()[cells] = -np.inf
         return use(Batch(part, scores, *_top(padded, k, groups)))
 
     batches = _batches(model, len(users))
@@ -113,7 +115,7 @@ def _top(scores: Array, k: int, groups: int) -> tuple[Array, Array]:
     bar = np.partition(maxima, groups - k, axis=1)[:, groups - k, None]
     user, group = np.divmod(np.flatnonzero(maxima >= bar), groups)
     cells = (user * width + group)[:, None] + np.arange(0, width, groups)
-    cells = np.sort(cells[scores.take(cells) >= bar[user]])
+    cells = np.sort(cells.take(np.flatnonzero(scores.take(cells) >= bar.take(user, axis=0))))
     user = cells // width
     bits = scores.take(cells).view(np.int32)
     rising = bits ^ (bits >> 31 & 0x7FFFFFFF)  # integers in the order of the floats

@@ -48,7 +48,7 @@ def fold(
     contexts = {}
     for name, keys in matrix.keys.items():
         vectors = np.pad(weights.blocks[name], [(0, 1), (0, 0), (0, 0)])
-        bias, factors = vectors[..., 0].copy(), vectors[..., 1:].copy()
+        bias, factors = np.ascontiguousarray(vectors[..., 0]), vectors[..., 1:].copy()
         contexts[name] = Context(bias, factors, weights.variances.get(name), None, keys)
     users, items = parallel_map(fold_side, SIDES)
     return Fitted(

@@ -12,9 +12,9 @@ from lensfm.core.progress import progress
 from lensfm.features.encoded import Features
 from lensfm.features.matrix import BlockMatrix, build_matrix
 from lensfm.model.fitted import Fitted
-from lensfm.model.folding import fold
 from lensfm.model.scoring import clip, score
 from lensfm.solvers.base import Epoch, Solver, StoppableSolver
+from lensfm.solvers.folding import fold
 from lensfm.splits import Split, held_out
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from lensfm.features.contexts import SESSIONS, WINDOW_BITS, context_keys
 from lensfm.features.groups import POOLED, Profiles, build_groups
 from lensfm.features.matrix import timeline
 from lensfm.model.fitted import Context, Fitted, Side
-from lensfm.model.folding import OTHER, sum_groups, widen
-from lensfm.model.ridge import fit_users
+from lensfm.serving.ridge import fit_users
+from lensfm.solvers.folding import OTHER, sum_groups, widen
 
 
 def add_items(model: Fitted, items: Entities) -> Fitted:
