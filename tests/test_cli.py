@@ -43,6 +43,8 @@ def test_recommend_from_ones_own_ratings(finished_project, tmp_path, header):
     (tmp_path / "mine.csv").write_text(header + "film 12;5\nFlim 13;4\n")
     error = finished_project.refuses(f"lensfm recommend --ratings {tmp_path}/mine.csv")
     assert re.search(r"line \d: no item.*did you mean 'Film 13 ", error)
+    (tmp_path / "mine.csv").write_text(header + "film 12;5\n;4\n")
+    assert "is empty" in finished_project.refuses(f"lensfm recommend --ratings {tmp_path}/mine.csv")
 
 
 def test_titles_as_people_type_them():
@@ -73,6 +75,17 @@ def test_similar_and_predict(finished_project, tmp_path):
     found = table(Workspace(tmp_path), f"lensfm predict pairs.csv --model {models / 'mf'}")
     assert found.prediction.tolist() == pytest.approx(lensfm.load(models / "mf").predict(pairs))
     assert found.user.tolist() == ["1", "'=cmd()"]
+
+
+def test_ids_that_were_saved_as_floats(finished_project, tmp_path):
+    found = []
+    for kind in (int, float):
+        pairs = pd.DataFrame({"user": [1, 2], "item": [5, 6]}, dtype=kind)
+        pairs.to_csv(tmp_path / "pairs.csv", index=False)
+        found.append(table(finished_project, f"lensfm predict {tmp_path}/pairs.csv").prediction)
+    assert found[0].tolist() == found[1].tolist()
+    versions = Entities(["1", "1.0", "2"], [None] * 3, [])
+    assert versions.rows_meant(["1.0", "2.0", "2.00", "02"]).tolist() == [1, 2, -1, -1]
 
 
 def test_export(finished_project, tmp_path):

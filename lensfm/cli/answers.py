@@ -80,7 +80,7 @@ def _read(path: Path, roles: tuple[str, ...], given: dict[Any, str]) -> "Table":
 
 
 def for_newcomer(model: Fitted, path: Path, k: int) -> Columns:
-    from lensfm.datasets.tables import as_text
+    from lensfm.datasets.values import read_ids
     from lensfm.serving.newcomers import add_users
     from lensfm.serving.queries import read_new_ratings
 
@@ -90,10 +90,10 @@ def for_newcomer(model: Fitted, path: Path, k: int) -> Columns:
     by_id, by_title = table.find("item") or table.find("id"), table.find("title")
     column = by_id or by_title or table.require("item")
     titles, rated = Titles(model.items.entities), {}
-    values = read_new_ratings(table, model.scale)
-    for row, cell in enumerate(column.values.to_pylist()):
+    values, (codes, names) = read_new_ratings(table, model.scale), read_ids(column)
+    for row, code in enumerate(codes):
         try:
-            rated[titles.find(as_text(cell), title_first=column is by_title)] = values[row]
+            rated[titles.find(names[code], title_first=column is by_title)] = values[row]
         except LensfmError:
             with blame(column.locate(row)):
                 raise

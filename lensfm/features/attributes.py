@@ -1,5 +1,6 @@
 """Users or items, with their attribute columns one-hot encoded."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -106,6 +107,13 @@ class Entities:
     def rows_of(self, ids: Sequence[str]) -> Array:
         row = self._row.get
         return np.array([row(each, UNKNOWN) for each in ids], np.int32)
+
+    def rows_meant(self, ids: Sequence[str]) -> Array:
+        """For a query. 196.0, as a column of floats is saved, is 196 unless it is an id itself."""
+        rows = self.rows_of(ids)
+        unknown = np.flatnonzero(rows == UNKNOWN)
+        rows[unknown] = self.rows_of([re.sub(r"^(\d+)\.0$", r"\1", ids[n]) for n in unknown])
+        return rows
 
     @property
     def described(self) -> Array:

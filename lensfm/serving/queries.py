@@ -31,7 +31,7 @@ def read_pairs(table: Table, users: Entities, items: Entities, descriptor: Descr
 
     def rows(side: str, entities: Entities) -> Array:
         codes, ids = read_ids(table.require(side, given.get(side)))
-        return entities.rows_of(ids).take(codes)
+        return entities.rows_meant(ids).take(codes)
 
     time = table.find("timestamp", given.get("timestamp"))
     timestamp = None

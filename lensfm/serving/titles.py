@@ -44,7 +44,7 @@ class Titles:
 
     def find(self, text: str, title_first: bool = False) -> int:
         """The item's row. `title_first` settles a title that is also an id, such as 300."""
-        (by_id,) = self.items.rows_of([text.strip()]).tolist()
+        (by_id,) = self.items.rows_meant([text.strip()]).tolist()
         if by_id != UNKNOWN and not title_first:
             return int(by_id)
         wanted = _plain(text)
