@@ -49,8 +49,8 @@ models:
   bayes_fm:
     features: [user, item, user_attributes, item_attributes, history, audience, user_count, item_count, session]
     solver: gibbs
-    rank: 30
-    epochs: 300
+    rank: 46
+    epochs: 200
     seed: 0
   popular:
     features: [item]

@@ -13,7 +13,7 @@ from lensfm.solvers.alternating import MOST_PIECES, Alternation, Axis
 FACTOR_SQUARES = 0.01
 BIAS_SQUARES = 0.1
 # Each user's and item's factor on the noise precision has the prior Gamma(FREEDOM / 2), mean 1.
-FREEDOM = 20
+FREEDOM = 50
 # Over-relaxation (Adler 1981): a draw lands on the far side of its conditional mean. That keeps
 # the posterior, and crosses it in fewer sweeps. From a cold start it would only overshoot.
 REACH = 1.8

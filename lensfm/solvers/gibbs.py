@@ -16,8 +16,8 @@ class Gibbs(Solver):
     unknown id gets what its other features give.
     """
 
-    rank: Rank = 30
-    epochs: Epochs = 300
+    rank: Rank = 46
+    epochs: Epochs = 200
     snapshots: int = Field(default=6, ge=1, le=1000)
 
     def run(self, matrix: BlockMatrix) -> Iterator[Epoch]:
