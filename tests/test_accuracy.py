@@ -59,7 +59,7 @@ def test_ials_far_outranks_popularity(ml100k_features):
     assert ials["catalog_ndcg_at_k"] > 1.4 * popular["catalog_ndcg_at_k"]
 
 
-def test_bayes_fm_leads_on_very_sparse_data(ml100k_frames):
+def test_bayes_fm_leads_on_very_sparse_data_and_knows_its_doubt(ml100k_frames):
     ratings, items, users = ml100k_frames
     thinned = ratings.sample(frac=0.04, random_state=0)
     models = {
@@ -68,6 +68,8 @@ def test_bayes_fm_leads_on_very_sparse_data(ml100k_frames):
     test = ratings.drop(thinned.index)
     bayes, *others = (rmse(model.predict(test), test.rating) for model in models.values())
     assert bayes < min(others) - 0.01
+    mean, std = models["bayes_fm"].predict(test, return_std=True)
+    assert 0.88 <= np.mean(np.abs(mean - test.rating) <= 1.645 * std) <= 0.94
 
 
 @pytest.mark.parametrize("name", ["mf", "svdpp", "fm", "bayes_fm", "als"])

@@ -111,7 +111,7 @@ class Entities:
     def rows_meant(self, ids: Sequence[str]) -> Array:
         """For a query. 196.0, as a column of floats is saved, is 196 unless it is an id itself."""
         rows = self.rows_of(ids)
-        unknown = np.flatnonzero(rows == UNKNOWN)
+        unknown = np.flatnonzero(rows == UNKNOWN).tolist()
         rows[unknown] = self.rows_of([re.sub(r"^(\d+)\.0$", r"\1", ids[n]) for n in unknown])
         return rows
 

@@ -11,7 +11,10 @@ from lensfm.core.arrays import Array
 from lensfm.core.threads import parallel_map
 from lensfm.features.groups import SIDES
 from lensfm.model.weights import Prior, Weights
+from lensfm.solvers.alternating_kernels import BIAS
 from lensfm.solvers.chain import Chain
+
+PROBES = 2000
 
 
 class _Mean:
@@ -54,6 +57,14 @@ class Posterior:
         self.sessions = {name: _Mean(s.bias, whole) for name, s in state.sessions.items()}
         self.session_precisions = np.zeros(len(state.sessions))
         self.noise_variance, self.row_variances = 0.0, np.zeros(len(state.roots))
+        # Random pairs of a user and an item, whose scores show how far the draws really spread.
+        (rng,) = chain.rng.spawn(1)
+        self.probes = {
+            side: rng.choice(axis.rows, PROBES, p=axis.runs.counts / len(state.targets))
+            for side, axis in axes
+            if side in SIDES
+        }
+        self.probe_scores = _Mean(np.zeros((PROBES, 1), np.float32), each, True)
 
     def record(self) -> None:
         chain, run, share = self.chain, self.runs[self.recorded], 1 / len(self.runs)
@@ -61,6 +72,10 @@ class Posterior:
         means = [mean for kind in kinds for mean in kind.values()]
         large = sum(mean.live.size for mean in means) > 1 << 20
         list((parallel_map if large else map)(lambda mean: mean.add(run), means))
+        user, item = (chain.state.axes[side].vectors[self.probes[side]] for side in SIDES)
+        products = np.einsum("nk,nk->n", user[:, BIAS + 1 :], item[:, BIAS + 1 :])
+        self.probe_scores.live[:, 0] = user[:, BIAS] + item[:, BIAS] + products
+        self.probe_scores.add(run)
         self.session_precisions += [share * s.precision for s in chain.state.sessions.values()]
         self.noise_variance += float(share / chain.noise_precision)
         self.row_variances += share / chain.row_precision
@@ -68,23 +83,13 @@ class Posterior:
 
     def weights(self, intercept: float, unit: float) -> Weights:
         state, used = self.chain.state, slice(1, self.chain.state.size)
-        blocks, means, variances, noise_factors = {}, {}, {}, {}
+        blocks, means, noise_factors = {}, {}, {}
         vectors = {name: each.means[..., used] for name, each in self.vectors.items()}
         precisions = {name: each.means[used].T for name, each in self.precisions.items()}
-        # How far a unit of doubt in one factor moves a score: the partners' mean square.
-        powers = {
-            name: np.average(np.square(vectors[name]).mean(axis=1), 0, axis.runs.counts)
-            for name, axis in state.axes.items()
-        }
+        variances = self._doubts(vectors, precisions)
         for name, axis in state.axes.items():
             deviations = vectors[name] - self.means[name].means[..., used]
             blocks[name], mean = axis.columns(deviations, self.features[name].means[..., used])
-            leverage = np.sum([power for other, power in powers.items() if other != name], axis=0)
-            leverage[0] = 1
-            doubts = np.vstack(
-                [self.vectors[name].variance()[:, used], 1 / precisions[name].mean(0)]
-            )
-            variances[name] = (doubts * leverage).sum(axis=1).astype(np.float32)
             if name in SIDES and mean is not None:
                 means[name] = mean
                 rows = self.row_variances[axis.span] * (
@@ -109,3 +114,26 @@ class Posterior:
             variances=variances,
             noise_factors=noise_factors,
         )
+
+    def _doubts(self, vectors: dict[str, Array], precisions: dict[str, Array]) -> dict[str, Array]:
+        """What each row, and then an unknown one, adds to a score's variance inside a run."""
+        state = self.chain.state
+        within = {name: each.variance()[:, 1 : state.size] for name, each in self.vectors.items()}
+        # How far a unit of doubt in one factor moves a score: the partners' mean square.
+        powers = {
+            name: np.average(
+                np.square(vectors[name]).mean(axis=1) + within[name], 0, axis.runs.counts
+            )
+            for name, axis in state.axes.items()
+        }
+        doubts = {}
+        for name in state.axes:
+            leverage = np.sum([power for other, power in powers.items() if other != name], axis=0)
+            leverage[0] = 1
+            variances = np.vstack([within[name], 1 / precisions[name].mean(0)])
+            doubts[name] = (variances * leverage).sum(axis=1).astype(np.float32)
+        # That overcounts, since factors can turn together and leave every score as it was.
+        expected = sum(doubts[side][rows].mean() for side, rows in self.probes.items())
+        for each in doubts.values():
+            each[:-1] *= self.probe_scores.variance().mean() / max(expected, 1e-12)
+        return doubts
