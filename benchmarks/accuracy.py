@@ -31,7 +31,7 @@ def feature_rows() -> Iterator[Row]:
     tasks = {
         f"{name}, {method}": Task.of(name, Split(method=method))
         for name in ("ml-100k", "ml-latest-small")
-        for method in ("random", "user_temporal")
+        for method in ("random", "user_temporal", "temporal")
     }
     entries = {f"`{name}`": DEFAULTS[name] for name in RATING_MODELS[:-1]}
     entries["`poly2`, on `fm`'s features"] = {"solver": "poly2", "features": ATTRIBUTES}

@@ -72,6 +72,21 @@ def test_bayes_fm_leads_on_very_sparse_data_and_knows_its_doubt(ml100k_frames):
     assert 0.88 <= np.mean(np.abs(mean - test.rating) <= 1.645 * std) <= 0.94
 
 
+@pytest.mark.parametrize("new", ["users of the future", "items"])
+def test_bayes_fm_beats_the_baseline_on_new_users_and_items(ml100k_frames, new):
+    ratings, items, users = ml100k_frames
+    late = ratings.timestamp > ratings.timestamp.quantile(0.8)
+    test = ratings.item.astype(int) % 10 == 0 if new == "items" else late
+    bayes, baseline = (
+        rmse(
+            lensfm.fit(ratings[~test], items, users, **entry).predict(ratings[test]),
+            ratings.rating[test],
+        )
+        for entry in (DEFAULTS["bayes_fm"] | {"epochs": 60}, DEFAULTS["baseline"])
+    )
+    assert bayes < baseline - 0.005
+
+
 @pytest.mark.parametrize("name", ["mf", "svdpp", "fm", "bayes_fm", "als"])
 def test_folded_in_users_come_close_to_trained_ones(ml100k_frames, name):
     ratings, items, users = ml100k_frames

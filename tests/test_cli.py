@@ -45,6 +45,9 @@ def test_recommend_from_ones_own_ratings(finished_project, tmp_path, header):
     assert re.search(r"line \d: no item.*did you mean 'Film 13 ", error)
     (tmp_path / "mine.csv").write_text(header + "film 12;5\n;4\n")
     assert "is empty" in finished_project.refuses(f"lensfm recommend --ratings {tmp_path}/mine.csv")
+    (tmp_path / "mine.csv").write_text(header + "film 12;2\n")
+    told = finished_project.attempt(f"lensfm recommend --ratings {tmp_path}/mine.csv").stderr
+    assert "add some favourites" in told
 
 
 def test_titles_as_people_type_them():
@@ -77,13 +80,15 @@ def test_similar_and_predict(finished_project, tmp_path):
     assert found.user.tolist() == ["1", "'=cmd()"]
 
 
-def test_ids_that_were_saved_as_floats(finished_project, tmp_path):
+def test_pairs_saved_as_floats_or_as_bare_ratings(finished_project, tmp_path):
     found = []
     for kind in (int, float):
         pairs = pd.DataFrame({"user": [1, 2], "item": [5, 6]}, dtype=kind)
         pairs.to_csv(tmp_path / "pairs.csv", index=False)
         found.append(table(finished_project, f"lensfm predict {tmp_path}/pairs.csv").prediction)
-    assert found[0].tolist() == found[1].tolist()
+    (tmp_path / "pairs.csv").write_text("1\t5\t3\t900000000\n2\t6\t4\t900000000\n")
+    found.append(table(finished_project, f"lensfm predict {tmp_path}/pairs.csv").prediction)
+    assert found[0].tolist() == found[1].tolist() == found[2].tolist()
     versions = Entities(["1", "1.0", "2"], [None] * 3, [])
     assert versions.rows_meant(["1.0", "2.0", "2.00", "02"]).tolist() == [1, 2, -1, -1]
 

@@ -6,7 +6,8 @@ import pytest
 from helpers import IDS, features_of, naive_fm
 
 import lensfm
-from lensfm.features.matrix import build_matrix
+from lensfm.features.groups import build_groups
+from lensfm.features.matrix import build_matrix, profiles_of
 from lensfm.model.scoring import score
 from lensfm.solvers import parse_entry
 from lensfm.solvers.folding import fold
@@ -71,6 +72,22 @@ def test_a_queried_pair_is_counted_as_a_training_row_would_be(made_up, solver, p
         last = with_pair.features.ratings.take(np.array([-1]))
         expected = reference(matrix, weights, with_pair.at(last).to_csr().toarray()[0], False)
         assert score(model, last.user, last.item) == pytest.approx([expected], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("groups", "solver"), [(["user_count"], "sgd"), (["history", "user_count"], "gibbs")]
+)
+def test_where_nobody_has_one_rating_a_new_user_is_typical(made_up, groups, solver):
+    ratings = made_up[0][made_up[0].groupby("user").user.transform("size") > 1]
+    matrix, weights, model = fitted(features_of(ratings), [*IDS, *groups], solver=solver, rank=3)
+    rows = matrix.features.ratings
+    queried = build_groups(groups, profiles_of(matrix.features, "user", queried=True))
+    x = np.zeros(matrix.shape[1])
+    x[matrix.blocks["user"].width + 7] = 1
+    for group in queried:
+        x[matrix.blocks["user"].spans[group.name]] = group.table[rows.user].mean(axis=0)
+    expected = reference(matrix, weights, x, solver == "sgd")
+    assert score(model, np.array([-1]), np.array([7])) == pytest.approx([expected], abs=1e-4)
 
 
 def test_poly2_has_a_weight_for_each_pair_seen(made_up):

@@ -62,6 +62,17 @@ def test_experiments_and_their_comparison(project, tmp_path):
     assert "nowhere" in project.refuses("lensfm compare nowhere")
 
 
+def test_what_a_discarded_experiment_left_is_not_taken_for_the_workspace(project):
+    project.run("dvc exp run -S models.mf.learning_rate=1e-05")
+    recommend = "lensfm recommend --user 3 --model mf"
+    assert not project.attempt(recommend).stderr
+    project.run("git checkout .")
+    assert "dvc checkout" in project.refuses("lensfm compare")
+    assert "not fitted with the params" in project.attempt(recommend).stderr
+    project.run("dvc checkout")
+    assert "worse" not in project.run("lensfm compare")
+
+
 def test_other_test_rows_are_not_paired(project):
     project.set(split__seed=1)
     assert "was changed after" in project.attempt("lensfm compare").stderr

@@ -11,7 +11,7 @@ from lensfm.core.arrays import UNKNOWN, Array, Lists, Ratings
 from lensfm.core.command import without_pandas
 from lensfm.core.errors import LensfmError, blame
 from lensfm.core.project import FEATURES, MODELS, Project
-from lensfm.core.settings import Settings
+from lensfm.core.settings import Settings, as_numbers
 from lensfm.features.encoded import load_features
 from lensfm.model import scoring
 from lensfm.model.fitted import Fitted
@@ -38,8 +38,10 @@ def open_model(name: str | None, section: str = "recommend") -> tuple[Fitted, Pr
         return load_model(Path(name)), None
     project = Project.find()
     name = name or project.section(section, Serving).model
-    project.entry(name)
-    return load_model(project.root / MODELS / name), project
+    entry, model = as_numbers(project.entry(name)), load_model(project.root / MODELS / name)
+    if isinstance(entry, dict) and not entry.items() <= model.training["settings"].items():
+        log.warning("%s was not fitted with the params in params.yaml; run `dvc repro`", name)
+    return model, project
 
 
 def _listed(model: Fitted, items: Array, scores: Array) -> Columns:
@@ -99,6 +101,9 @@ def for_newcomer(model: Fitted, path: Path, k: int) -> Columns:
                 raise
     if len(rated) < len(table):
         log.warning("%s rates an item more than once; the last rating is kept", path)
+    stars = model.prior.preferences if model.prior else None
+    if stars and np.interp(values.max(), stars[0], stars[1]) < 1:
+        log.warning("no rating here is high, and this model goes by likes; add some favourites")
     user = model.users.entities.encode("user", {"user": [""]}, False)  # no real id is empty
     items = np.array(list(rated), np.int32)
     model = add_users(

@@ -102,4 +102,7 @@ def tune(
     metric, own, best = tuning.tune(project, model, trials, scheduler)
     before = "diverged" if own.value is None else f"{own.value:.4f}"
     print(f"validation {metric}: {best.value:.4f} at best, {before} with params.yaml")
-    print(tuning.command_for(best, model, project.entry(model)))
+    if best.params:
+        print(tuning.command_for(best, model, project.entry(model)))
+    else:
+        print("no trial beat params.yaml, so keep it as it is")

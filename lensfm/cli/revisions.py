@@ -9,6 +9,7 @@ import yaml
 
 from lensfm.core.errors import LensfmError
 from lensfm.core.project import PARAMS, SCORES, Project
+from lensfm.core.settings import as_numbers
 from lensfm.core.storage import ARRAYS
 from lensfm.evaluation.scores import INDEX, Scores, read_scores
 from lensfm.experiments.comparison import Results
@@ -16,6 +17,16 @@ from lensfm.experiments.comparison import Results
 log = logging.getLogger(__name__)
 
 WORKSPACE = "workspace"
+
+
+def _differ_from_lock(repo: Any) -> bool:
+    """As when git has moved on, and DVC's files have not."""
+    changes = [change for stage in repo.status(["evaluate"]).values() for change in stage]
+    return any(
+        "modified" in each.get("changed outs", {}).values()
+        for each in changes
+        if isinstance(each, dict)
+    )
 
 
 def read_results(project: Project, revision: str) -> Results:
@@ -37,8 +48,12 @@ def read_results(project: Project, revision: str) -> Results:
         ) from None
     except DvcException as error:
         raise LensfmError(f"can't open {revision!r}: {error}") from None
-    if _as_numbers({key: edited.get(key) for key in params}) != _as_numbers(params):
+    if as_numbers({key: edited.get(key) for key in params}) != as_numbers(params):
         log.warning("params.yaml in %s was changed after its last `dvc repro`", revision)
+    if revision == WORKSPACE and _differ_from_lock(files.repo):
+        raise LensfmError(
+            f"{SCORES.as_posix()} is not what dvc.lock names; run `dvc checkout` or `dvc repro`"
+        )
 
     def scores(model: str) -> Scores:
         with tempfile.TemporaryDirectory() as scratch:
@@ -54,15 +69,5 @@ def read_results(project: Project, revision: str) -> Results:
             return read_scores(Path(scratch))
 
     return Results(
-        revision, _as_numbers(params), {model: scores(model) for model in params["models"]}
+        revision, as_numbers(params), {model: scores(model) for model in params["models"]}
     )
-
-
-def _as_numbers(params: Any) -> Any:
-    """PyYAML reads 1e-05 as text."""
-    if isinstance(params, dict):
-        return {key: _as_numbers(value) for key, value in params.items()}
-    try:
-        return float(params) if isinstance(params, str) and "e" in params else params
-    except ValueError:
-        return params

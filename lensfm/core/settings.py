@@ -43,6 +43,18 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def check_name(name: Any) -> str:
     """Names of models and datasets become folders and words of a command."""
+    if isinstance(name, int | float):
+        raise LensfmError(f"the name {name} should be text; put it in quotes")
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]*", name):
         raise LensfmError(f"the name {name!r} should be text of letters, digits, '_' and '-'")
     return name
+
+
+def as_numbers(params: Any) -> Any:
+    """PyYAML reads 1e-05 as text."""
+    if isinstance(params, dict):
+        return {key: as_numbers(value) for key, value in params.items()}
+    try:
+        return float(params) if isinstance(params, str) and "e" in params else params
+    except ValueError:
+        return params

@@ -14,6 +14,8 @@ from lensfm.datasets.tables import matching
 
 Rows = list[list[str]]
 
+RATING_COLUMNS = ("user", "item", "rating", "timestamp")
+
 
 def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?[\d.,]+", cell))
@@ -72,7 +74,9 @@ def ratings_header(path: Path, roles: Sequence[str], given: Mapping[Any, str]) -
                 f"{path}: none of the columns {_trimmed(cells)} has a known name; call them "
                 f"{', '.join(roles)}, or set `columns:` or the `separator:` in dataset.yaml"
             )
-        return first, list(roles[: max(len(_trimmed(cells)) for cells in head[first:])])
+        width = max(len(_trimmed(cells)) for cells in head[first:])
+        whole = "user" in roles and width == len(RATING_COLUMNS)  # given where pairs would do
+        return first, list(RATING_COLUMNS if whole else roles[:width])
 
     return rule
 

@@ -6,13 +6,11 @@ from lensfm.core.errors import LensfmError
 from lensfm.datasets.dataset import Dataset
 from lensfm.datasets.descriptor import Descriptor, Layout
 from lensfm.datasets.files import SUFFIXES, read_table, suffix_of
-from lensfm.datasets.headers import attributes_header, ratings_header
+from lensfm.datasets.headers import RATING_COLUMNS, attributes_header, ratings_header
 from lensfm.datasets.movielens import tidy_items, tidy_users
 from lensfm.datasets.tables import Table
 from lensfm.datasets.validate import build_dataset
 from lensfm.datasets.values import read_ids
-
-RATING_COLUMNS = ("user", "item", "rating", "timestamp")
 
 
 def read_source(folder: Path, descriptor: Descriptor) -> Dataset:

@@ -14,6 +14,8 @@ from lensfm.features.contexts import CONTEXT_GROUPS, SESSIONS
 
 SIDES = ("user", "item")
 POOLED = {"user": "history", "item": "audience"}
+FROM_RATINGS = ("history", "audience", "user_count", "item_count")
+FAMILIAR_SHARE = 0.07  # of the ratings, held by users or items that have no other
 # MovieLens's own columns are no typos on a dataset that lacks them.
 MOVIELENS_ATTRIBUTES = ("genres", "year", "age", "gender", "occupation", "zip_region")
 
@@ -38,6 +40,17 @@ class Profiles:
     partners: Callable[[], Lists] | None = None  # what each rated, or was rated by
     # A training row counts itself in `history`, `audience` and the counts, so a query does too.
     queried: bool = False
+
+
+def familiarity(counts: Array, trained_counts: Array) -> Array:
+    """From 0 to 1: how far a newcomer with so many ratings is like those that were trained.
+
+    If many were rated just once, an unrated one is most likely as obscure. If few were, it is new,
+    and the groups computed from ratings would lie far outside what their weights were fitted on.
+    """
+    single = np.count_nonzero(trained_counts == 1) / trained_counts.sum()
+    novelty = max(0, 1 - single / FAMILIAR_SHARE)
+    return np.asarray(1 - novelty / np.sqrt(counts + 1), np.float32)
 
 
 def unit_rows(lists: Lists, width: int, lengths: Array | None = None) -> csr_array:

@@ -34,6 +34,7 @@ class Side(Table):
     groups: list[str]
     weights: dict[str, Array]  # of each group but the id: [column, snapshot, 1 + rank]
     mean: Array  # [snapshot, 1 + rank]
+    typical: dict[str, Array]  # what each group computed from ratings adds to the average rating
 
     def counts_of(self, rows: Array) -> Array:
         return np.where(rows == UNKNOWN, 0, self.counts[rows])

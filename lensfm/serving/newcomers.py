@@ -9,7 +9,7 @@ from lensfm.core.errors import LensfmError
 from lensfm.core.threads import serial_blas
 from lensfm.features.attributes import Entities
 from lensfm.features.contexts import SESSIONS, WINDOW_BITS, context_keys
-from lensfm.features.groups import POOLED, Profiles, build_groups
+from lensfm.features.groups import POOLED, Profiles, build_groups, familiarity
 from lensfm.features.matrix import timeline
 from lensfm.model.fitted import Context, Fitted, Side
 from lensfm.serving.ridge import fit_users
@@ -57,10 +57,14 @@ def add_users(model: Fitted, users: Entities, ratings: Ratings) -> Fitted:
     return replace(model, users=side, rated=rated, contexts=model.contexts | contexts)
 
 
+def _familiar(side: Side, profiles: Profiles) -> Array:
+    return familiarity(np.append(profiles.counts, 0), side.counts[: side.trained])
+
+
 def _vectors(model: Fitted, side: Side, profiles: Profiles, own: Array | None = None) -> Array:
     groups = build_groups(list(side.weights), profiles)
-    rows = len(profiles.entities) + 1
-    vectors = sum_groups(groups, side.weights, side.mean, rows, model.inner_pairs)
+    familiar = _familiar(side, profiles)
+    vectors = sum_groups(groups, side.weights, side.mean, side.typical, familiar, model.inner_pairs)
     if own is not None:
         if model.inner_pairs:
             vectors[..., 0] += np.einsum("nsk,nsk->ns", own[..., 1:], vectors[..., 1:])
@@ -75,7 +79,8 @@ def _with_rows(
     side, other = (model.users, model.items) if name == "user" else (model.items, model.users)
     vectors = _vectors(model, side, replace(profiles, queried=True), own)
     as_partner = vectors[:0] if POOLED[OTHER[name]] in other.groups else None
-    factors = widen(name, vectors, profiles.counts, POOLED[name] in side.groups, as_partner)
+    counts, pools = np.append(profiles.counts, 0), POOLED[name] in side.groups
+    factors = widen(name, vectors, counts, _familiar(side, profiles), pools, as_partner)
 
     old, rows = len(side.entities), side.entities.rows_of(profiles.entities.ids)
     order = np.append(np.arange(old), old + np.flatnonzero(rows == UNKNOWN))

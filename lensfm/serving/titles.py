@@ -54,7 +54,7 @@ class Titles:
             return (exact or rows)[0]
         if rows:
             raise LensfmError(
-                f"{text!r} matches several items; add the year or give the id: {self._list(rows)}"
+                f"{text!r} matches several items; give the id of one: {self._list(rows)}"
             )
         if by_id != UNKNOWN:
             return int(by_id)

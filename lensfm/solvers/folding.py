@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from lensfm.core.arrays import Array
+from lensfm.core.arrays import UNKNOWN, Array
 from lensfm.core.threads import parallel_map
-from lensfm.features.groups import POOLED, SIDES, Group, build_groups
+from lensfm.features.groups import FROM_RATINGS, POOLED, SIDES, Group, build_groups, familiarity
 from lensfm.features.matrix import BlockMatrix, profiles_of
 from lensfm.model.fitted import Context, Fitted, Side
 from lensfm.model.weights import Weights
@@ -28,13 +28,20 @@ def fold(
         profiles = profiles_of(features, side, queried=True)
         groups = build_groups(list(by_group[side]), profiles)
         mean = weights.means.get(side, np.zeros(weights.blocks[side].shape[1:], np.float32))
-        rows = len(profiles.entities) + 1
-        vectors = sum_groups(groups, by_group[side], mean, rows, weights.inner_pairs)
+        counts = np.append(profiles.counts, 0)
+        rows, shares = len(counts), (counts / counts.sum()).astype(np.float32)
+        typical = {
+            each.name: np.tensordot(shares @ each.table, by_group[side][each.name], 1)
+            for each in groups
+            if each.name in FROM_RATINGS
+        }
+        familiar = np.where(counts, 1, familiarity(counts[UNKNOWN:], counts))
+        vectors = sum_groups(groups, by_group[side], mean, typical, familiar, weights.inner_pairs)
         as_partner = by_group[OTHER[side]].get(POOLED[OTHER[side]])
         pools = POOLED[side] in by_group[side]
         return Side(
             bias=vectors[..., 0].copy(),
-            factors=widen(side, vectors, profiles.counts, pools, as_partner),
+            factors=widen(side, vectors, counts, familiar, pools, as_partner),
             variance=_for_all_rows(weights.variances.get(side), rows),
             noise_factor=_for_all_rows(weights.noise_factors.get(side), rows),
             entities=profiles.entities,
@@ -43,6 +50,7 @@ def fold(
             groups=list(by_group[side]),
             weights={name: each for name, each in by_group[side].items() if name != side},
             mean=mean,
+            typical=typical,
         )
 
     contexts = {}
@@ -68,23 +76,40 @@ def fold(
 
 
 def sum_groups(
-    groups: Sequence[Group], weights: Mapping[str, Array], mean: Array, rows: int, inner_pairs: bool
+    groups: Sequence[Group],
+    weights: Mapping[str, Array],
+    mean: Array,
+    typical: Mapping[str, Array],
+    familiar: Array,
+    inner_pairs: bool,
 ) -> Array:
-    """[row, snapshot, 1 + rank]. The pairs inside the block go into the bias."""
-    total = np.tile(mean, (rows, 1, 1))
+    """[row, snapshot, 1 + rank]. The pairs inside the block go into the bias.
+
+    As far as a row is not familiar, a group in `typical` gives that in place of its own sum.
+    """
+    total = np.tile(mean, (len(familiar), 1, 1))
+    strange = np.flatnonzero(familiar < 1)
     squares = np.zeros_like(total[..., 0])
     inner_pairs = inner_pairs and sum(group.table.shape[1] for group in groups) > 1
     for group in groups:
         own = weights[group.name]
-        total += (group.table @ own.reshape(len(own), mean.size)).reshape(total.shape)
-        if inner_pairs:
+        part = (group.table @ own.reshape(len(own), mean.size)).reshape(total.shape)
+        if (usual := typical.get(group.name)) is not None:
+            part[strange] = usual + familiar[strange, None, None] * (part[strange] - usual)
+        total += part
+        if inner_pairs and len(own) == 1:
+            squares += _dot(part[..., 1:], part[..., 1:])
+        elif inner_pairs:
             squares += group.table.power(2) @ _dot(own[..., 1:], own[..., 1:])
+        del part  # or two would be held at once
     if inner_pairs:
         total[..., 0] += (_dot(total[..., 1:], total[..., 1:]) - squares) / 2
     return total
 
 
-def widen(side: str, vectors: Array, counts: Array, pools: bool, as_partner: Array | None) -> Array:
+def widen(
+    side: str, vectors: Array, counts: Array, familiar: Array, pools: bool, as_partner: Array | None
+) -> Array:
     """The factors, with more columns that count the queried pair in `history` and `audience`.
 
     Querying (u, i) adds a * y to the user's vector p, where a = 1 / sqrt(ratings of u + 1) and y
@@ -97,7 +122,7 @@ def widen(side: str, vectors: Array, counts: Array, pools: bool, as_partner: Arr
     partner = np.zeros_like(vectors)
     if as_partner is not None:
         partner[: len(as_partner)] = as_partner
-    share = (np.append(counts, 0) + 1).astype(np.float32)[:, None, None] ** -0.5 * pools
+    share = (pools * familiar / np.sqrt(counts + 1)).astype(np.float32)[:, None, None]
     gain = (partner[..., 0] + _dot(partner[..., 1:], factors))[..., None]
     middle = [np.broadcast_to(share, gain.shape), gain]
     both = [share * partner[..., 1:]] if pools and as_partner is not None else []
