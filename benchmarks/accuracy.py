@@ -1,6 +1,5 @@
 """`make results`: the tables of docs/results.md."""
 
-import logging
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
@@ -15,8 +14,7 @@ from benchmarks.common import (
     U1,
     Row,
     Task,
-    wanted,
-    write_table,
+    write_tables,
 )
 from lensfm.core.arrays import Ratings
 from lensfm.features.encoded import Features
@@ -129,13 +127,10 @@ def ranking_rows() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)
     tables = {
         "features": feature_rows,
         "peers": peer_rows,
         "robustness": robustness_rows,
         "ranking": ranking_rows,
     }
-    for name, rows in tables.items():
-        if wanted(name):
-            write_table("results.md", name, list(rows()))
+    write_tables("results.md", tables)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import os
 import platform
 import re
@@ -9,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -170,6 +171,12 @@ def machine() -> str:
 
 def wanted(name: str) -> bool:
     return bool(re.search(options().only, name))
+
+
+def write_tables(page: str, tables: Mapping[str, Callable[[], Iterable[Row]]]) -> None:
+    logging.disable(logging.WARNING)
+    for name in filter(wanted, tables):
+        write_table(page, name, list(tables[name]()))
 
 
 def write_table(page: str, name: str, rows: Sequence[Row]) -> None:

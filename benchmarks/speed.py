@@ -1,15 +1,11 @@
 """`make bench`: the tables of docs/speed.md."""
 
-import logging
-
 from benchmarks.commands import command_rows, python_rows, versus_rows
-from benchmarks.common import machine, options, wanted, write_table
+from benchmarks.common import machine, write_tables
 from benchmarks.fits import fit_rows
 from benchmarks.kernels import kernel_rows
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)
-    options()
     tables = {
         "machine": lambda: [{"Machine": machine()}],
         "fits": fit_rows,
@@ -18,6 +14,4 @@ if __name__ == "__main__":
         "python": python_rows,
         "kernels": kernel_rows,
     }
-    for name, rows in tables.items():
-        if wanted(name):
-            write_table("speed.md", name, list(rows()))
+    write_tables("speed.md", tables)
