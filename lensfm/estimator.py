@@ -90,9 +90,8 @@ class FMRegressor(RegressorMixin, BaseEstimator):
 
         def scores(rows: sparse.csr_array) -> Array:
             groups = [Group("X", range(X.shape[1]), rows)]
-            return sum_groups(groups, {"X": weights}, start, {}, np.ones(rows.shape[0]), True)[
-                :, 0, 0
-            ]
+            sums = sum_groups(groups, {"X": weights}, start, {}, np.ones(rows.shape[0]), True)
+            return sums[:, 0, 0]
 
         parts = [scores(X[part]) for part in slices(X.shape[0], 1 << 16)]
         return np.asarray(self.intercept_ + np.concatenate(parts))

@@ -24,6 +24,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("LENSFM_CACHE") or user_cache_path("lensfm"))
 
 
+def check_replaceable(folder: Path, files: set[str], kind: str) -> None:
+    """Only nothing, an empty folder, or one with just these files may be written over."""
+    if folder.exists():
+        held = {each.name for each in folder.iterdir()} if folder.is_dir() else {folder.name}
+        if held not in (set(), files):
+            raise LensfmError(f"{folder} holds something other than {kind}; choose another path")
+
+
 def _remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)

@@ -5,7 +5,7 @@ from typing import Any
 
 from lensfm.core.arrays import Lists
 from lensfm.core.errors import LensfmError
-from lensfm.core.storage import ARRAYS, new_folder, read_bundle, write_bundle
+from lensfm.core.storage import ARRAYS, check_replaceable, new_folder, read_bundle, write_bundle
 from lensfm.features.attributes import Entities
 from lensfm.model.fitted import Context, Fitted, Side
 from lensfm.model.weights import PairWeights, Prior
@@ -17,10 +17,7 @@ INDEX = "model.json"
 
 
 def save_model(model: Fitted, folder: Path) -> None:
-    if folder.exists():
-        held = {each.name for each in folder.iterdir()} if folder.is_dir() else {folder.name}
-        if held not in (set(), {INDEX, ARRAYS}):
-            raise LensfmError(f"{folder} holds something other than a model; choose another path")
+    check_replaceable(folder, {INDEX, ARRAYS}, "a model")
     with new_folder(folder) as draft:
         write_bundle(draft / INDEX, {"format_version": FORMAT_VERSION, "model": model})
 

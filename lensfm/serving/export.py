@@ -8,9 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from lensfm.core.arrays import Array
-from lensfm.core.errors import LensfmError
 from lensfm.core.limits import check_memory
-from lensfm.core.storage import new_folder, write_text
+from lensfm.core.storage import check_replaceable, new_folder, write_text
 from lensfm.core.threads import slices
 from lensfm.features.encoded import Features
 from lensfm.features.matrix import BlockMatrix, build_matrix
@@ -22,8 +21,7 @@ FILES = {"columns.json"} | {
 
 def export_matrices(features: Features, test: Array, groups: Sequence[str], folder: Path) -> str:
     """Both have the columns of the training rows. Returns what was written, in words."""
-    if folder.exists() and {each.name for each in folder.iterdir()} not in (set(), FILES):
-        raise LensfmError(f"{folder} holds something other than an export; choose another folder")
+    check_replaceable(folder, FILES, "an export")
     train = build_matrix(features.select(~test), groups)
     check_memory(30 * train.nonzeros, "the flat matrix", "leave out history and audience")
     test_rows = features.ratings_for(train.features.users, train.features.items, test)

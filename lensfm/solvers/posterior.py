@@ -134,6 +134,7 @@ class Posterior:
             doubts[name] = (variances * leverage).sum(axis=1).astype(np.float32)
         # That overcounts, since factors can turn together and leave every score as it was.
         expected = sum(doubts[side][rows].mean() for side, rows in self.probes.items())
+        correction = self.probe_scores.variance().mean() / max(expected, 1e-12)
         for each in doubts.values():
-            each[:-1] *= self.probe_scores.variance().mean() / max(expected, 1e-12)
+            each[:-1] *= correction
         return doubts
