@@ -18,7 +18,7 @@ $(VENV)/installed: requirements.txt pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --requirement requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
-	$(BIN)/python -m compileall -q lensfm stages
+	$(BIN)/python -m compileall -q lensfm
 	touch $@
 
 test: setup

@@ -1,133 +1,55 @@
-# A stage depends on its data, then on the code that it imports. A test holds the lists to that.
+vars:
+  - code: lensfm  # every stage runs again when this changes
+
 stages:
   download:
-    cmd: python -m stages.download
+    cmd: python -m lensfm.stages.download
     params: [dataset]
-    deps:
-      - data/sources/${dataset}
-      - stages/download.py
-      - stages/__init__.py
-      - lensfm/__init__.py
-      - lensfm/core
-      - lensfm/datasets/__init__.py
-      - lensfm/datasets/descriptor.py
-      - lensfm/datasets/download.py
+    deps: ["data/sources/${dataset}", "${code}"]
     outs: [data/raw]
 
   prepare:
-    cmd: python -m stages.prepare
-    deps:
-      - data/sources/${dataset}
-      - data/raw
-      - stages/prepare.py
-      - stages/__init__.py
-      - lensfm/__init__.py
-      - lensfm/core
-      - lensfm/datasets/__init__.py
-      - lensfm/datasets/attributes.py
-      - lensfm/datasets/dataset.py
-      - lensfm/datasets/descriptor.py
-      - lensfm/datasets/files.py
-      - lensfm/datasets/headers.py
-      - lensfm/datasets/movielens.py
-      - lensfm/datasets/source.py
-      - lensfm/datasets/tables.py
-      - lensfm/datasets/times.py
-      - lensfm/datasets/validate.py
-      - lensfm/datasets/values.py
+    cmd: python -m lensfm.stages.prepare
+    deps: ["data/sources/${dataset}", data/raw, "${code}"]
     outs: [data/prepared]
 
   features:
-    cmd: python -m stages.features
-    deps:
-      - data/prepared
-      - stages/features.py
-      - stages/__init__.py
-      - lensfm/__init__.py
-      - lensfm/core
-      - lensfm/datasets/__init__.py
-      - lensfm/datasets/dataset.py
-      - lensfm/features/__init__.py
-      - lensfm/features/attributes.py
-      - lensfm/features/encoded.py
+    cmd: python -m lensfm.stages.features
+    deps: [data/prepared, "${code}"]
     outs: [data/features]
 
   split:
-    cmd: python -m stages.split
+    cmd: python -m lensfm.stages.split
     params: [split]
-    deps:
-      - data/features
-      - stages/split.py
-      - stages/__init__.py
-      - lensfm/__init__.py
-      - lensfm/splits.py
-      - lensfm/core
-      - lensfm/features/__init__.py
-      - lensfm/features/attributes.py
-      - lensfm/features/encoded.py
+    deps: [data/features, "${code}"]
     outs: [data/split]
+
+  check:
+    cmd: python -m lensfm.stages.check
+    params: [models, evaluate]
+    deps: [data/features, plugins, "${code}"]
+    outs: [data/checked]
 
   train:
     foreach: ${models}
     do:
-      cmd: python -m stages.train ${key}
-      params:
-        - models.${key}
-        - split
-      deps:
-        - data/features
-        - data/split
-        - stages/train.py
-        - stages/__init__.py
-        - lensfm/__init__.py
-        - lensfm/splits.py
-        - lensfm/core
-        - lensfm/features
-        - lensfm/solvers
-        - lensfm/model
-      outs:
-        - data/models/${key}
+      cmd: python -m lensfm.stages.train ${key}
+      params: ["models.${key}", split]
+      deps: [data/features, data/split, "data/checked/${key}.json", "${code}"]
+      outs: ["data/models/${key}"]
 
   evaluate:
     foreach: ${models}
     do:
-      cmd: python -m stages.evaluate ${key}
-      params:
-        - evaluate
-      deps:
-        - data/features
-        - data/split
-        - data/models/${key}
-        - stages/evaluate.py
-        - stages/__init__.py
-        - lensfm/__init__.py
-        - lensfm/ranking.py
-        - lensfm/core
-        - lensfm/features
-        - lensfm/model
-        - lensfm/evaluation
-      outs:
-        - data/scores/${key}
+      cmd: python -m lensfm.stages.evaluate ${key}
+      params: [evaluate]
+      deps: [data/features, data/split, "data/models/${key}", "${code}"]
+      outs: ["data/scores/${key}"]
 
   report:
-    cmd: python -m stages.report
+    cmd: python -m lensfm.stages.report
     params: [dataset, split, models, evaluate]
-    deps:
-      - data/prepared/summary.json
-      - data/scores
-      - stages/report.py
-      - stages/__init__.py
-      - lensfm/__init__.py
-      - lensfm/ranking.py
-      - lensfm/core
-      - lensfm/features
-      - lensfm/model/__init__.py
-      - lensfm/model/fitted.py
-      - lensfm/model/polynomial.py
-      - lensfm/model/scoring.py
-      - lensfm/model/weights.py
-      - lensfm/evaluation
-      - lensfm/report
+    deps: [data/prepared/summary.json, data/features, data/split, data/scores, "${code}"]
     outs:
       - data/report
       - metrics/curves.csv: {cache: false}
@@ -137,7 +59,12 @@ stages:
 
 plots:
   - metrics/curves.csv:
-      template: lensfm/report/curves.vega.json
+      template: plots/curves.vega.json
       title: Learning curves
       x: epoch
       y: rmse
+  - ranking-curves:
+      template: plots/curves.vega.json
+      title: Learning curves of ranking models
+      x: epoch
+      y: {metrics/curves.csv: ndcg}

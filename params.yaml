@@ -1,7 +1,7 @@
 dataset: ml-100k  # a folder under data/sources/
 
 split:
-  method: random  # random | fold | user_temporal | temporal
+  method: random  # or fold, user_random, users, user_temporal, temporal, last, given
   test_fraction: 0.2
   seed: 0
   folds: 5  # these three are for method fold
@@ -60,16 +60,34 @@ models:
     solver: ials
     rank: 62
     epochs: 12
-    regularization: 1.0
+    regularization: auto
     unobserved_weight: 0.3
     seed: 0
+  ease:
+    features: [history, recent]
+    solver: ease
+    regularization: 1.0
+  rank_fm:
+    features: [item, item_attributes, user_attributes, history, recent]
+    solver: softmax
+    rank: auto
+    epochs: auto
+    regularization: 1.0
+    seed: 0
+  blend:
+    solver: blend
+    members:
+      - {features: [item, item_attributes, user_attributes, history, recent], solver: softmax}
+      - {features: [history, recent], solver: ease}
+      - {features: [user, item], solver: ials}
 
 evaluate:
-  k: 10
+  k: 10  # or a list
   relevance_threshold: auto  # the lowest relevant rating; auto is 3/4 of the way up the scale
+  repeats: false  # true: items that the user already has may be recommended
 
 recommend:
-  model: ials  # for `lensfm recommend` and `lensfm similar`
+  model: blend  # for `lensfm recommend` and `lensfm similar`
 
 predict:
   model: bayes_fm  # for `lensfm predict`
@@ -78,15 +96,31 @@ tune:
   trials: 60
   seed: 0
   space:
-    mf: &sgd_space
+    mf:
       rank: {low: 16, high: 128, log: true}
       epochs: {low: 15, high: 60, log: true}
       learning_rate: {low: 0.005, high: 0.04, log: true}
       regularization: {low: 0.01, high: 0.15, log: true}
       shrinkage: {low: 0, high: 10}
-    svdpp: *sgd_space
-    fm: *sgd_space
+    svdpp:
+      rank: {low: 16, high: 128, log: true}
+      epochs: {low: 15, high: 60, log: true}
+      learning_rate: {low: 0.005, high: 0.04, log: true}
+      regularization: {low: 0.01, high: 0.15, log: true}
+      shrinkage: {low: 0, high: 10}
+    fm:
+      rank: {low: 16, high: 128, log: true}
+      epochs: {low: 15, high: 60, log: true}
+      learning_rate: {low: 0.005, high: 0.04, log: true}
+      regularization: {low: 0.01, high: 0.15, log: true}
+      shrinkage: {low: 0, high: 10}
     ials:
       rank: {low: 16, high: 128, log: true}
       regularization: {low: 0.3, high: 3, log: true}
       unobserved_weight: {low: 0.03, high: 1, log: true}
+    ease:
+      regularization: {low: 0.2, high: 5, log: true}
+    rank_fm:
+      rank: [31, 63, 127]
+      regularization: {low: 0.3, high: 3, log: true}
+      dropout: {low: 0, high: 0.6}

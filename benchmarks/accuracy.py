@@ -5,6 +5,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from lensfm.model.scoring import score_with_std
 
 from benchmarks.common import (
     ATTRIBUTES,
@@ -17,9 +18,8 @@ from benchmarks.common import (
     write_tables,
 )
 from lensfm.core.arrays import Ratings
-from lensfm.features.encoded import Features
-from lensfm.model.scoring import score_with_std
-from lensfm.splits import Split, held_out
+from lensfm.data.splits import Split, held_out
+from lensfm.features.encoded import EncodedDataset
 
 BAYES = DEFAULTS["bayes_fm"]
 RATING_MODELS = ("baseline", "mf", "svdpp", "fm", "bayes_fm")
@@ -86,7 +86,9 @@ def robustness_rows() -> Iterator[Row]:
             old.user, old.item, (old.value - 1) * factor if factor else old.value, old.timestamp
         )
         return Task(
-            Features(ratings, kept.users, kept.items, None), held_out(ratings, Split()), Split()
+            EncodedDataset(ratings, kept.users, kept.items, None),
+            held_out(ratings, Split()),
+            Split(),
         )
 
     for label, task in {

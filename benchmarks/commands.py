@@ -17,8 +17,8 @@ import lensfm
 from benchmarks.common import DEFAULTS, ROOT, SCRATCH, Row, Task, best_time, dataset, options
 from benchmarks.fits import myfm_best
 from lensfm.core.project import SOURCES
-from lensfm.datasets.descriptor import Descriptor
-from lensfm.datasets.source import read_source
+from lensfm.data.descriptor import Descriptor
+from lensfm.data.source import read_source
 
 DATASETS = ("ml-100k", "ml-latest-small", "ml-1m")
 SURPRISE_CV = """

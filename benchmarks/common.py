@@ -17,23 +17,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-from lensfm.core.arrays import Array, Ratings
-from lensfm.core.project import SOURCES, Project
-from lensfm.core.text import by_column
-from lensfm.core.threads import thread_count
-from lensfm.datasets.descriptor import read_descriptor
-from lensfm.datasets.source import read_source
 from lensfm.evaluation.evidence import Evaluation, Evidence
-from lensfm.evaluation.metrics import METRICS, value_of
-from lensfm.experiments.jobs import read_features
-from lensfm.features.encoded import Features, encode
-from lensfm.features.matrix import build_matrix
 from lensfm.model.fitted import Fitted
 from lensfm.serving.export import export_matrices
 from lensfm.solvers import parse_entry
 from lensfm.solvers.training import train
-from lensfm.splits import Split, held_out
+
+from lensfm.core.arrays import Array, Ratings
+from lensfm.core.formatting import by_column
+from lensfm.core.project import SOURCES, Project
+from lensfm.core.threads import thread_count
+from lensfm.data.descriptor import read_descriptor
+from lensfm.data.source import read_source
+from lensfm.data.splits import Split, held_out
+from lensfm.evaluation.metrics import METRICS, value_of
+from lensfm.experiments.jobs import read_features
+from lensfm.features.encoded import EncodedDataset, encode
+from lensfm.features.matrix import build_matrix
 
 ROOT = Path(__file__).parents[1]
 SCRATCH = tempfile.TemporaryDirectory()
@@ -57,7 +57,7 @@ def options() -> argparse.Namespace:
 
 
 @cache
-def dataset(name: str) -> Features:
+def dataset(name: str) -> EncodedDataset:
     if name == "ml-1m" and options().ml_1m:
         return encode(read_source(options().ml_1m, read_descriptor(ROOT / SOURCES / name))).select()
     return read_features(ROOT / SOURCES / name)
@@ -65,7 +65,7 @@ def dataset(name: str) -> Features:
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    features: Features
+    features: EncodedDataset
     test: Array
     split: Split = U1
 
@@ -82,7 +82,7 @@ class Task:
         return Task(dataset(name), test, Split())
 
     @cached_property
-    def training(self) -> Features:
+    def training(self) -> EncodedDataset:
         return self.features.select(~self.test)
 
     @cached_property
@@ -96,7 +96,7 @@ class Task:
 
     def fit(self, entry: Mapping[str, Any]) -> Fitted:
         own = self.training  # copied, so that nothing computed by an earlier fit is reused
-        fresh = Features(own.ratings, own.users, own.items, own.declared_scale)
+        fresh = EncodedDataset(own.ratings, own.users, own.items, own.declared_scale)
         return train(fresh, parse_entry(dict(entry)), self.split)
 
     def measure(self, model: Fitted, metric: str = "rmse") -> float:

@@ -5,11 +5,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from lensfm.ranking import top_items
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import DEFAULTS, IDS, MYFM_FEATURES, U1, Row, Task, best_time
 from lensfm.core.threads import thread_count
-from lensfm.ranking import top_items
 
 Measured = tuple[float, float | None] | None
 THREADS = sorted({1, thread_count()})

@@ -6,12 +6,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from lensfm.ranking import top_items
+from lensfm.solvers import parse_entry
 
 from benchmarks.common import IDS, Row, Task, best_time
 from lensfm.core.threads import one_thread, serial_blas
 from lensfm.features.matrix import build_matrix
-from lensfm.ranking import top_items
-from lensfm.solvers import parse_entry
 
 RANK = 32
 ROW_BYTES = 4 * RANK

@@ -1,28 +1,32 @@
-"""Matrix factorization and factorization machines for ratings."""
+"""Matrix factorization and factorization machines, for ratings and for top-N lists."""
 
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use: each stage is a process, and imports are most of a small run's time.
-_HOMES = {
+_MODULES = {
     "fit": "lensfm.api",
     "load": "lensfm.api",
-    "Model": "lensfm.api",
+    "evaluate": "lensfm.evaluation.external",
+    "Model": "lensfm.serving.model",
+    "Recommender": "lensfm.models.base",
+    "Scorer": "lensfm.models.base",
     "FMRegressor": "lensfm.estimator",
     "LensfmError": "lensfm.core.errors",
     "load_features": "lensfm.features.encoded",
     "build_matrix": "lensfm.features.matrix",
     "generate": "lensfm.synthetic",
+    "generate_log": "lensfm.synthetic",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'lensfm' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "__version__"]
+    return [*_MODULES, "__version__"]

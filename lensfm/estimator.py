@@ -10,11 +10,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lensfm.core.arrays import Array
 from lensfm.core.threads import slices
-from lensfm.features.groups import Group
-from lensfm.solvers.base import standardise
-from lensfm.solvers.descent import Descent, flat_pass
-from lensfm.solvers.folding import sum_groups
-from lensfm.solvers.sgd import SGD
+from lensfm.models.fm.sgd import SGD
+from lensfm.models.fm.sgd_state import SgdState, flat_epoch
+from lensfm.models.scaling import TargetScaling
 
 # The rate times the longest row's squared length stays below this, or steps would overshoot.
 STABLE_STEP = 0.25
@@ -51,6 +49,7 @@ class FMRegressor(RegressorMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Fit on centred and scaled columns, and then express the weights in the given ones."""
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float, y_numeric=True)
         keys = self.get_params()
         rng = np.random.default_rng(check_random_state(keys.pop("random_state")).randint(2**31 - 1))
@@ -64,40 +63,42 @@ class FMRegressor(RegressorMixin, BaseEstimator):
         sizes = np.sqrt(np.bincount(X.indices, X.data**2, columns) / np.maximum(updates, 1))
         inverse = np.divide(1, sizes, out=np.zeros(columns), where=sizes > 1e-12 * np.abs(centre))
         X.data *= inverse[X.indices]
-        targets, mean, unit = standardise(y.astype(float))
+        scaling = TargetScaling.of(y.astype(float))
+        targets, target_scale = scaling.targets(y.astype(float)), scaling.scale
 
         rate = min(1, STABLE_STEP / (1 + X.power(2).sum(axis=1).max()) / solver.learning_rate)
-        decay = np.append(solver.decay(updates), 0)
-        descent = Descent(solver.first_factors(columns + 1, rng), rate, decay, rng)
-        one_pass = flat_pass(descent, [X, sparse.csr_array(np.ones((rows, 1)))], targets)
-        self.loss_curve_ = [unit * rmse for rmse in solver.descend(descent, one_pass, rows)]
-        bias = unit * inverse * descent.bias[:-1]
-        self.factors_ = unit**0.5 * inverse[:, None] * descent.factors[:-1, : solver.rank]
+        penalty = np.append(solver.penalty(updates), 0)
+        state = SgdState(solver.initial_factors(columns + 1, rng), rate, penalty, rng)
+        run_epoch = flat_epoch(state, [X, sparse.csr_array(np.ones((rows, 1)))], targets)
+        self.loss_curve_ = [target_scale * rmse for rmse in solver.descend(state, run_epoch, rows)]
+        bias = target_scale * inverse * state.bias[:-1]
+        self.factors_ = target_scale**0.5 * inverse[:, None] * state.factors[:-1, : solver.rank]
         # Multiplied out, (x_j - c_j)(x_l - c_l) adds to the linear terms and to the constant.
         shifts = centre[:, None] * self.factors_
         linear = np.einsum("jk,jk->j", self.factors_, shifts.sum(axis=0) - shifts)
         self.coef_ = bias - linear
         self.intercept_ = (
-            mean + unit * float(descent.bias[-1]) + float(centre @ (linear / 2 - bias))
+            scaling.mean
+            + target_scale * float(state.bias[-1])
+            + float(centre @ (linear / 2 - bias))
         )
         return self
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
         X = _canonical(validate_data(self, X, accept_sparse="csr", dtype=float, reset=False))
-        weights = np.column_stack([self.coef_, self.factors_])[:, None]
-        start = np.zeros(weights.shape[1:])
+        squared_lengths = np.square(self.factors_).sum(axis=1)
 
-        def scores(rows: sparse.csr_array) -> Array:
-            groups = [Group("X", range(X.shape[1]), rows)]
-            sums = sum_groups(groups, {"X": weights}, start, {}, np.ones(rows.shape[0]), True)
-            return sums[:, 0, 0]
+        def output(rows: sparse.csr_array) -> Array:
+            pairs = np.square(rows @ self.factors_).sum(axis=1) - rows.power(2) @ squared_lengths
+            return np.asarray(rows @ self.coef_ + pairs / 2)
 
-        parts = [scores(X[part]) for part in slices(X.shape[0], 1 << 16)]
+        parts = [output(X[part]) for part in slices(X.shape[0], 1 << 16)]
         return np.asarray(self.intercept_ + np.concatenate(parts))
 
 
 def _canonical(X: Any) -> sparse.csr_array:
+    """Return a CSR copy without duplicate entries or stored zeros."""
     table = sparse.csr_array(X, copy=True)
     table.sum_duplicates()
     table.eliminate_zeros()

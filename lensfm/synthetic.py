@@ -1,9 +1,9 @@
-"""Made-up ratings in MovieLens's shape, for tests and benchmarks."""
+"""Made-up ratings in MovieLens's shape, and a made-up shop's log, for tests and examples."""
 
 import numpy as np
 import pandas as pd
 
-from lensfm.core.arrays import Array, starts_of
+from lensfm.core.arrays import Array, indptr_of
 from lensfm.core.errors import LensfmError
 from lensfm.core.threads import slices
 
@@ -15,7 +15,7 @@ FIRST_SECOND, YEARS = 946_684_800, 20
 def generate(
     ratings: int, users: int, items: int, seed: int = 0, noise: float = 0.7
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The tables (ratings, items, users), with ratings in half stars from 0.5 to 5.
+    """Return the tables (ratings, items, users), with ratings in half stars from 0.5 to 5.
 
     Activity and popularity are skewed, users favour a genre and rate in sessions, and ratings
     come from planted biases and factors, to which genres and age contribute.
@@ -69,12 +69,12 @@ def generate(
 
 
 def _pairs(rng: np.random.Generator, count: int, users: int, genre: Array) -> tuple[Array, Array]:
-    """Distinct pairs. `genre` is sorted, so a genre is a range of the cumulative popularity."""
+    """Draw distinct pairs. `genre` is sorted, so a genre is a range of cumulative popularity."""
     items = len(genre)
     activity = 0.15 + rng.lognormal(-0.7, 1.2, users)
     popularity = (rng.permutation(items) + 5 + items**0.4) ** -1.4
     cumulative = np.append(0, np.cumsum(popularity)) / popularity.sum()
-    bounds = cumulative[starts_of(np.bincount(genre, minlength=GENRES))]
+    bounds = cumulative[indptr_of(np.bincount(genre, minlength=GENRES))]
     favourite = genre[rng.integers(items, size=users)]
     keys = np.zeros(0, np.int64)
     while missing := count - len(keys):
@@ -91,3 +91,36 @@ def _pairs(rng: np.random.Generator, count: int, users: int, genre: Array) -> tu
         if len(keys) > count:
             keys = np.delete(keys, rng.choice(len(keys), len(keys) - count, replace=False))
     return np.divmod(keys, items)
+
+
+def generate_log(
+    events: int, users: int, items: int, seed: int = 0
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the tables (events, items) of a made-up shop, over twelve weeks from 1 January 2024.
+
+    Customers view, add to the cart and buy, mostly in a favourite category, and often return to an
+    item. On a phone they lean to other categories than on a desktop. One row in 50 is a guest's.
+    """
+    rng = np.random.default_rng(seed)
+    category = np.sort(rng.integers(GENRES, size=items))
+    user, item = _pairs(rng, min(events, users * items // 2) * 2 // 3, users, category)
+    again = rng.integers(len(user), size=events - len(user))
+    user, item = np.append(user, user[again]), np.append(item, item[again])
+    on_phone = rng.random(events) < np.where(category[item] % 2, 0.85, 0.15)
+    log = pd.DataFrame(
+        {
+            "time": pd.Timestamp("2024-01-01")
+            + pd.to_timedelta(rng.integers(12 * 7 * 86_400, size=events), "s"),
+            "customer": pd.Series(user + 1).map("c{}".format).mask(rng.random(events) < 0.02),
+            "sku": np.char.add("sku", (item + 1).astype(str)),
+            "event": rng.choice(["view", "cart", "purchase"], events, p=[0.7, 0.1, 0.2]),
+            "device": np.where(on_phone, "phone", "desktop"),
+        }
+    )
+    catalogue = {
+        "sku": [f"sku{number}" for number in range(1, items + 1)],
+        "name": [f"Product {number}" for number in range(1, items + 1)],
+        "category": [f"category {number}" for number in category],
+        "price": rng.lognormal(3, 0.8, items).round(2),
+    }
+    return log.sort_values("time", ignore_index=True, kind="stable"), pd.DataFrame(catalogue)

@@ -9,9 +9,9 @@ from helpers import ROOT, SMALL_MODELS, Workspace
 from hypothesis import settings
 
 import lensfm
-from lensfm.datasets.descriptor import read_descriptor
-from lensfm.datasets.download import download
-from lensfm.datasets.source import read_source
+from lensfm.data.descriptor import read_descriptor
+from lensfm.data.download import download
+from lensfm.data.source import read_source
 from lensfm.features.encoded import encode
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)

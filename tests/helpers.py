@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from lensfm.datasets.descriptor import Descriptor, read_descriptor
-from lensfm.datasets.source import read_source
-from lensfm.datasets.tables import from_frame
-from lensfm.datasets.validate import build_dataset
+from lensfm.data.descriptor import Descriptor, read_descriptor
+from lensfm.data.source import read_source
+from lensfm.data.tables import from_frame
+from lensfm.data.validate import build_dataset
 from lensfm.features.encoded import encode
 
 ROOT = Path(__file__).parents[1]

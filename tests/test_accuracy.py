@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 from helpers import DEFAULTS, IDS, rmse
-
-import lensfm
 from lensfm.evaluation.evidence import Evaluation, Evidence
-from lensfm.evaluation.metrics import measure, summarise
 from lensfm.model.scoring import score_with_std
 from lensfm.solvers import parse_entry
 from lensfm.solvers.training import train
-from lensfm.splits import Split, held_out
+
+import lensfm
+from lensfm.data.splits import Split, held_out
+from lensfm.evaluation.metrics import measure, summarise
 
 U1 = Split(method="fold", shuffle=False)
 

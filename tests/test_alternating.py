@@ -7,8 +7,8 @@ from helpers import IDS, features_of, rmse
 
 import lensfm
 from lensfm.features.matrix import build_matrix
-from lensfm.solvers.alternating import Alternation
-from lensfm.solvers.chain import REACH, Chain
+from lensfm.models.fm.alternating import Alternation
+from lensfm.models.fm.chain import REACH, Chain
 
 
 def regression(state, user):

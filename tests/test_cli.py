@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import IDS, Workspace
+from lensfm.serving.titles import Titles
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 import lensfm
-from lensfm.features.attributes import Entities
-from lensfm.serving.titles import Titles
+from lensfm.features.entities import Entities
 
 
 def table(project, command):

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import IDS, features_of, rmse
-
-import lensfm
 from lensfm.evaluation.evidence import Evaluation, Evidence
 from lensfm.solvers import SOLVERS, parse_entry
 from lensfm.solvers.training import train
-from lensfm.splits import Split
+
+import lensfm
+from lensfm.data.splits import Split
 
 ATTRIBUTES = [*IDS, "user_attributes", "item_attributes"]
 EVERYTHING = [*ATTRIBUTES, "history", "audience", "user_count", "item_count", "day", "session"]

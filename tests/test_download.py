@@ -16,8 +16,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from helpers import ROOT
 
 from lensfm import LensfmError
-from lensfm.datasets import download as downloading
-from lensfm.datasets.descriptor import Descriptor, read_descriptor
+from lensfm.data import download as downloading
+from lensfm.data.descriptor import Descriptor, read_descriptor
 
 RATINGS = b"user,item,rating\n1,2,3\n"
 with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import IDS, features_of, naive_fm
+from lensfm.model.scoring import score
+from lensfm.solvers import parse_entry
+from lensfm.solvers.folding import fold
 
 import lensfm
 from lensfm.features.groups import build_groups
 from lensfm.features.matrix import build_matrix, profiles_of
-from lensfm.model.scoring import score
-from lensfm.solvers import parse_entry
-from lensfm.solvers.folding import fold
 
 ATTRIBUTES = [*IDS, "user_attributes", "item_attributes"]
 

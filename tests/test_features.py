@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import lensfm
 from lensfm.core.arrays import Ratings, stable_order
-from lensfm.splits import Split, held_out
+from lensfm.data.splits import Split, held_out
 
 RATINGS = pd.DataFrame(
     {

@@ -4,16 +4,16 @@ import pytest
 from helpers import IDS, features_of
 from hypothesis import given
 from hypothesis import strategies as st
+from lensfm.evaluation.evidence import Evaluation, Evidence
+from lensfm.evaluation.ndcg import RankedLists
+from lensfm.solvers import parse_entry
+from lensfm.solvers.training import train
 from sklearn.metrics import mean_absolute_error, ndcg_score, root_mean_squared_error
 
 from lensfm.api import Model
-from lensfm.evaluation.evidence import Evaluation, Evidence
+from lensfm.data.splits import Split
+from lensfm.evaluation.bootstrap import bootstrap
 from lensfm.evaluation.metrics import METRICS, measure, summarise, value_of
-from lensfm.evaluation.ndcg import RankedLists
-from lensfm.report.bootstrap import bootstrap
-from lensfm.solvers import parse_entry
-from lensfm.solvers.training import train
-from lensfm.splits import Split
 
 
 def ranked(name, ratings, scores, k=10, users=None):

@@ -1,4 +1,4 @@
-"""Lists, newcomers, ids and storage, through the Python interface."""
+"""Csr, newcomers, ids and storage, through the Python interface."""
 
 import json
 import tracemalloc
@@ -10,9 +10,9 @@ import pytest
 from helpers import DEFAULTS, IDS, ROOT
 from hypothesis import given
 from hypothesis import strategies as st
+from lensfm.ranking import _top
 
 import lensfm
-from lensfm.ranking import _top
 
 MF = {"features": IDS, "solver": "sgd", "rank": 4}
 BAYES = DEFAULTS["bayes_fm"] | {"rank": 4, "epochs": 30}

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 from helpers import ROOT, rows_of
 
-from lensfm.datasets.descriptor import read_descriptor
-from lensfm.datasets.source import read_source
+from lensfm.data.descriptor import read_descriptor
+from lensfm.data.source import read_source
 
 FILMS = [
     (1, 'Café, The "Other" (Le café) (1999) ', "Children's|IMAX"),

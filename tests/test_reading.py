@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from lensfm import LensfmError
 from lensfm.core import limits
-from lensfm.datasets import validate
+from lensfm.data import validate
 
 NAMES = ["user", "item", "rating", "timestamp"]
 ROWS = [

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 from helpers import IDS, features_of, naive_fm
+from lensfm.models.fm.descent import Descent, unsigned
+from lensfm.solvers import sgd_kernels as kernels
+from lensfm.solvers import training
 from scipy import sparse
 
 import lensfm
-from lensfm.solvers import sgd_kernels as kernels
-from lensfm.solvers import training
-from lensfm.solvers.descent import Descent, unsigned
-from lensfm.splits import Split, held_out
+from lensfm.data.splits import Split, held_out
 
 RATE, DECAY = 0.01, 0.3
 

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from lensfm import LensfmError
-from lensfm.datasets.tables import from_frame
-from lensfm.datasets.times import read_times
+from lensfm.data.tables import from_frame
+from lensfm.data.times import read_times
 
 DAYS = [
     datetime.datetime(2024, 2, 1, tzinfo=datetime.UTC),

@@ -2,7 +2,7 @@
 
 import typer
 
-from lensfm.cli import experiment, scaffold, serve
+from lensfm.cli import experiment, refit, scaffold, serve
 from lensfm.core.command import as_command
 
 app = typer.Typer(
@@ -20,10 +20,12 @@ for command in (
     serve.recommend,
     serve.similar,
     serve.predict,
+    refit.refit,
     serve.export,
     experiment.compare,
     experiment.cv,
     experiment.tune,
+    scaffold.pin,
 ):
     app.command()(command)
 

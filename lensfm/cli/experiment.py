@@ -1,28 +1,63 @@
 """The commands that measure and compare models."""
 
 import json
+from enum import StrEnum
+from functools import partial
 from typing import Annotated
 
 from typer import Argument, Option
 
 from lensfm.core.command import without_pandas
 from lensfm.core.errors import LensfmError
-from lensfm.core.text import as_table, by_column
+from lensfm.core.formatting import as_table, by_column
 
 SchedulerOption = Annotated[
     str | None, Option(help="A Dask scheduler, such as tcp://10.0.0.5:8786. Default: this machine.")
 ]
 
 
-def metrics() -> None:
-    """Print the metrics of the last `dvc repro` as a table."""
-    from lensfm.core.project import METRICS, Project
-    from lensfm.report.summary import metrics_table
+class TableFormat(StrEnum):
+    table = "table"
+    markdown = "markdown"
+    latex = "latex"
+    csv = "csv"
+    json = "json"
 
-    path = Project.find().root / METRICS / "summary.json"
-    if not path.exists():
-        raise LensfmError(f"{path} is missing; run `dvc repro`")
-    print(metrics_table(json.loads(path.read_bytes())), end="")
+
+def metrics(
+    revision: Annotated[
+        str | None, Argument(help="A git revision or a DVC experiment. Default: the last run.")
+    ] = None,
+    style: Annotated[
+        TableFormat, Option("--format", help="All but `table` have every metric, with intervals.")
+    ] = TableFormat.table,
+    metric: Annotated[
+        list[str] | None, Option(help="Show only this; repeat it for several.")
+    ] = None,
+) -> None:
+    """Print the models' metrics, beside the trivial baselines.
+
+    \b
+    lensfm metrics
+    lensfm metrics HEAD~1 --format latex --metric rmse --metric catalog_ndcg_at_k
+    """
+    from lensfm.core.project import METRICS, Project
+    from lensfm.report.tables import metrics_table
+
+    project, path = Project.find(), METRICS / "intervals.json"
+    if revision:
+        from lensfm.cli.revisions import Revision
+
+        files = Revision(project, revision)
+        try:
+            content = files.read(path)
+        except FileNotFoundError:
+            raise files.no_results() from None
+    elif (project.root / path).exists():
+        content = (project.root / path).read_bytes()
+    else:
+        raise LensfmError(f"{project.root / path} is missing; run `dvc repro`")
+    print(metrics_table(json.loads(content), style, metric or ()), end="")
 
 
 def compare(
@@ -51,38 +86,60 @@ def cv(
     model: Annotated[list[str] | None, Option(help="Repeat it for several. Default: all.")] = None,
     folds: Annotated[int | None, Option(help="Default: split.folds in params.yaml.")] = None,
     shuffle: Annotated[bool | None, Option(help="Default: split.shuffle in params.yaml.")] = None,
+    seeds: Annotated[
+        int | None,
+        Option(
+            min=2,
+            max=1000,
+            help="Fit with this many seeds on the pipeline's split, in place of folds.",
+        ),
+    ] = None,
     scheduler: SchedulerOption = None,
 ) -> None:
     """Cross-validate the models of params.yaml, and write metrics/cv.json.
 
     \b
     lensfm cv --model mf --model fm --folds 10
+    lensfm cv --model rank_fm --seeds 5
     """
-    from lensfm.core.project import METRICS, Project
+    from lensfm.core.project import METRICS, PLUGINS, Project
     from lensfm.core.storage import write_json
-    from lensfm.evaluation.evidence import Evaluation
-    from lensfm.experiments.crossval import cross_validate
-    from lensfm.experiments.jobs import read_features, runner, solver_of
-    from lensfm.splits import Split
+    from lensfm.data.splits import Split
+    from lensfm.evaluation.settings import Evaluation
+    from lensfm.experiments import crossval
+    from lensfm.experiments.jobs import read_features, runner
+    from lensfm.models.registry import check_models
+    from lensfm.report.tables import MAIN_METRICS
 
     project = Project.find()
-    solvers = {name: solver_of(project, name) for name in model or project.models}
     given = {
         key: value for key, value in (("folds", folds), ("shuffle", shuffle)) if value is not None
     }
-    split = Split.parse(project.section("split", Split).model_dump() | given | {"fold": 1})
-    evaluation = project.section("evaluate", Evaluation)
-    with without_pandas():
-        features = read_features(project.source)
-    with runner(features, scheduler) as run:
-        table = cross_validate(run, solvers, split, evaluation)
+    split, evaluation = project.section("split", Split), project.section("evaluate", Evaluation)
+    if seeds and given:
+        raise LensfmError("--seeds keeps the pipeline's split, so it takes no --folds or --shuffle")
+    if not seeds:
+        split = Split.parse(split.model_dump() | given | {"fold": 1})
+    entries = {name: project.entry(name) for name in model or project.models}
+    with without_pandas(project.root / PLUGINS):
+        dataset = read_features(project.source)
+    check_models(project, entries, dataset)
+    plan = partial(crossval.seed_jobs, n_seeds=seeds) if seeds else crossval.fold_jobs
+    jobs = {name: plan(name, entry, split, evaluation) for name, entry in entries.items()}
+    with runner(dataset, scheduler, project.root / PLUGINS) as run:
+        table = crossval.mean_and_spread(run, jobs, "seeds" if seeds else "folds")
     write_json(project.root / METRICS / "cv.json", table)
+    shown = [key for key in MAIN_METRICS if any(key in own for own in table.values())]
     rows = [
         {"model": name}
-        | {key: f"{each['mean']:.4f} ({each['std']:.4f})" for key, each in own.items()}
+        | {
+            key: "{mean:.4f} ({std:.4f})".format_map(own[key]) if key in own else None
+            for key in shown
+        }
         for name, own in table.items()
     ]
-    print(f"{as_table(by_column(rows))}mean (standard deviation) over {split.folds} folds")
+    over = f"{seeds} seeds" if seeds else f"{split.folds} {crossval.FOLDS[split.kind]}"
+    print(f"{as_table(by_column(rows))}mean (standard deviation) over {over}")
 
 
 def tune(

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from lensfm.core.errors import LensfmError
+from lensfm.core.errors import LensfmError, error_context
 from lensfm.core.project import PARAMS, SCORES, Project
 from lensfm.core.settings import as_numbers
 from lensfm.core.storage import ARRAYS
@@ -19,8 +19,37 @@ log = logging.getLogger(__name__)
 WORKSPACE = "workspace"
 
 
+class Revision:
+    """The files of a project as git and DVC have them."""
+
+    def __init__(self, project: Project, name: str) -> None:
+        from dvc.api import DVCFileSystem
+        from dvc.exceptions import DvcException
+        from dvc.scm import SCM
+
+        logging.getLogger("dvc").setLevel(logging.CRITICAL)
+        self.name, root = name, project.root.resolve()
+        try:
+            if name == WORKSPACE:
+                self.files, self.prefix = DVCFileSystem(str(root)), ""
+            else:  # which DVC opens at the root of the git repository
+                self.files = DVCFileSystem(str(root), rev=name, subrepos=True)
+                inside = root.relative_to(Path(SCM(str(root)).root_dir).resolve())
+                self.prefix = "".join(f"/{part}" for part in inside.parts)
+        except DvcException as error:
+            raise LensfmError(f"can't open {name!r}: {error}") from None
+
+    def read(self, path: Path) -> bytes:
+        return bytes(self.files.read_bytes(f"{self.prefix}/{path.as_posix()}"))
+
+    def no_results(self) -> LensfmError:
+        return LensfmError(
+            f"{self.name} has no results; run `dvc repro` and commit dvc.lock and metrics/"
+        )
+
+
 def _differ_from_lock(repo: Any) -> bool:
-    """As when git has moved on, and DVC's files have not."""
+    """Tell whether the scores are not those of dvc.lock, as after `git checkout` alone."""
     changes = [change for stage in repo.status(["evaluate"]).values() for change in stage]
     return any(
         "modified" in each.get("changed outs", {}).values()
@@ -29,45 +58,34 @@ def _differ_from_lock(repo: Any) -> bool:
     )
 
 
-def read_results(project: Project, revision: str) -> Results:
-    """With the params that dvc.lock says they came from, whatever params.yaml says by now."""
-    from dvc.api import DVCFileSystem
-    from dvc.exceptions import DvcException
-
-    logging.getLogger("dvc").setLevel(logging.CRITICAL)
+def read_results(project: Project, name: str) -> Results:
+    """Read each model's scores, with the params that dvc.lock says they came from."""
+    revision = Revision(project, name)
     try:
-        files = DVCFileSystem(
-            str(project.root.resolve()), rev=None if revision == WORKSPACE else revision
-        )
-        lock = yaml.safe_load(files.read_bytes("/dvc.lock"))
+        lock = yaml.safe_load(revision.read(Path("dvc.lock")))
         params = lock["stages"]["report"]["params"][PARAMS.name]
-        edited = yaml.safe_load(files.read_bytes(f"/{PARAMS}"))
+        edited = yaml.safe_load(revision.read(PARAMS))
     except (FileNotFoundError, KeyError):
-        raise LensfmError(
-            f"{revision} has no results; run `dvc repro` and commit dvc.lock"
-        ) from None
-    except DvcException as error:
-        raise LensfmError(f"can't open {revision!r}: {error}") from None
+        raise revision.no_results() from None
     if as_numbers({key: edited.get(key) for key in params}) != as_numbers(params):
-        log.warning("params.yaml in %s was changed after its last `dvc repro`", revision)
-    if revision == WORKSPACE and _differ_from_lock(files.repo):
+        log.warning("params.yaml in %s was changed after its last `dvc repro`", name)
+    if name == WORKSPACE and _differ_from_lock(revision.files.repo):
         raise LensfmError(
             f"{SCORES.as_posix()} is not what dvc.lock names; run `dvc checkout` or `dvc repro`"
         )
 
     def scores(model: str) -> Scores:
         with tempfile.TemporaryDirectory() as scratch:
-            for name in (INDEX, ARRAYS):
+            for file in (INDEX, ARRAYS):
                 try:
-                    content = files.read_bytes(f"/{SCORES.as_posix()}/{model}/{name}")
+                    content = revision.read(SCORES / model / file)
                 except Exception:  # DVC has many ways to say that no cache or remote has it
                     raise LensfmError(
-                        f"the scores of {model} in {revision} are not in DVC's cache; "
+                        f"the scores of {model} in {name} are not in DVC's cache; "
                         "run `dvc repro` there, or `dvc fetch --all-commits`"
                     ) from None
-                Path(scratch, name).write_bytes(content)
-            return read_scores(Path(scratch))
+                Path(scratch, file).write_bytes(content)
+            with error_context(name):
+                return read_scores(Path(scratch))
 
-    return Results(
-        revision, as_numbers(params), {model: scores(model) for model in params["models"]}
-    )
+    return Results(name, as_numbers(params), {model: scores(model) for model in params["models"]})

@@ -1,1 +1,1 @@
-"""What every layer shares: errors, settings, storage, threads and the arrays of ratings."""
+"""What every layer shares: errors, settings, storage, threads and array helpers."""

@@ -1,4 +1,4 @@
-"""Ratings and ragged lists as plain arrays."""
+"""Sorting and searching integer arrays, and the pattern of a sparse matrix."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,108 +9,87 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Scale = tuple[float, float]
 
-# The row of an id or context that is not known. Every table ends with a row for that case.
+# The row of an id or context that is not known. A table of embeddings ends with a row for it.
 UNKNOWN = -1
-NO_TIME = np.iinfo(np.int64).min
 
 
 @dataclass(frozen=True)
-class Ratings:
-    """`user` and `item` are rows of the users and items tables; `timestamp` is Unix seconds."""
+class Csr:
+    """The pattern of a CSR matrix: row n has the columns `indices[indptr[n]:indptr[n + 1]]`.
 
-    user: Array
-    item: Array
-    value: Array
-    timestamp: Array | None = None
+    Using a saved model needs no more than this, and so is spared the import of SciPy.
+    """
 
-    def __len__(self) -> int:
-        return len(self.value)
-
-    def take(self, rows: Array) -> "Ratings":
-        timestamp = None if self.timestamp is None else self.timestamp[rows]
-        return Ratings(self.user[rows], self.item[rows], self.value[rows], timestamp)
-
-
-@dataclass(frozen=True)
-class Lists:
-    """One list of integers for each owner: list n is `members[starts[n]:starts[n + 1]]`."""
-
-    starts: Array
-    members: Array
+    indptr: Array
+    indices: Array
 
     @staticmethod
-    def of(lists: Sequence[Sequence[int]]) -> "Lists":
-        members = np.fromiter(chain.from_iterable(lists), np.int32)
-        return Lists(starts_of(np.fromiter(map(len, lists), np.int64)), members)
+    def from_lists(rows: Sequence[Sequence[int]]) -> "Csr":
+        indices = np.fromiter(chain.from_iterable(rows), np.int32)
+        return Csr(indptr_of(np.fromiter(map(len, rows), np.int64)), indices)
 
     @staticmethod
-    def grouped(owner: Array, member: Array, owners: int) -> "Lists":
-        """From (owner, member) pairs; each list comes out sorted."""
-        pairs, bits = sorted_pairs(owner, member)
-        firsts = np.arange(min(owners, int(owner.max(initial=0)) + 1), dtype=pairs.dtype) << bits
-        starts = np.full(owners + 1, len(pairs))
-        starts[: len(firsts)] = np.searchsorted(pairs, firsts)
+    def from_pairs(row: Array, column: Array, n_rows: int) -> "Csr":
+        """Group (row, column) pairs by row, with each row's columns sorted."""
+        pairs, bits = sorted_pairs(row, column)
+        firsts = np.arange(min(n_rows, int(row.max(initial=0)) + 1), dtype=pairs.dtype) << bits
+        indptr = np.full(n_rows + 1, len(pairs))
+        indptr[: len(firsts)] = np.searchsorted(pairs, firsts)
         pairs &= (1 << bits) - 1
-        return Lists(starts, pairs.astype(np.int32))
+        return Csr(indptr, pairs.astype(np.int32))
 
     def __len__(self) -> int:
-        return len(self.starts) - 1
+        return len(self.indptr) - 1
 
     @property
     def sizes(self) -> Array:
-        return np.diff(self.starts)
+        return np.diff(self.indptr)
 
     @property
-    def owners(self) -> Array:
+    def entry_rows(self) -> Array:
+        """The row of each entry, as in the COO format."""
         return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
 
-    def take(self, rows: Array) -> "Lists":
-        """The lists of these owners. UNKNOWN has an empty one."""
+    def entries_of(self, rows: Array) -> tuple[Array, Array | slice]:
+        """Return the `indptr` of these rows, and where their entries are. UNKNOWN has none."""
         if len(rows) and rows[0] != UNKNOWN and np.all(np.diff(rows) == 1):
-            starts = self.starts[rows[0] : rows[-1] + 2]
-            return Lists(starts - starts[0], self.members[starts[0] : starts[-1]])
-        sizes = np.where(rows == UNKNOWN, 0, self.starts[rows + 1] - self.starts[rows])
-        starts = starts_of(sizes)
-        shifts = np.repeat(self.starts[rows] - starts[:-1], sizes)
-        return Lists(starts, self.members[np.arange(starts[-1]) + shifts])
+            indptr = self.indptr[rows[0] : rows[-1] + 2]
+            return indptr - indptr[0], slice(indptr[0], indptr[-1])
+        sizes = np.where(rows == UNKNOWN, 0, self.indptr[rows + 1] - self.indptr[rows])
+        indptr = indptr_of(sizes)
+        return indptr, np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], sizes)
 
-    def renumbered(self, numbers: Array) -> "Lists":
-        """Replace member m by `numbers[m]`, and drop those that become UNKNOWN."""
-        members = numbers[self.members].astype(np.int32)
-        kept = members != UNKNOWN
-        return Lists(starts_of(kept)[self.starts], members[kept])
+    def take(self, rows: Array) -> "Csr":
+        indptr, entries = self.entries_of(rows)
+        return Csr(indptr, self.indices[entries])
 
-    def joined(self, more: "Lists") -> "Lists":
-        starts = np.concatenate([self.starts, self.starts[-1] + more.starts[1:]])
-        return Lists(starts, np.concatenate([self.members, more.members]))
+    def map_columns(self, new_column: Array) -> "Csr":
+        """Replace column j by `new_column[j]`, and drop the entries that become UNKNOWN."""
+        indices = new_column[self.indices].astype(np.int32)
+        kept = indices != UNKNOWN
+        return Csr(indptr_of(kept)[self.indptr], indices[kept])
 
-
-def liked_from(values: Array, scale: Scale) -> float:
-    """The lowest rating that counts as liked: three quarters of the way up the scale.
-
-    On skewed data, such as play counts, it is lower, so that a quarter of the ratings reach it.
-    """
-    bar = scale[0] + 0.75 * (scale[1] - scale[0])
-    if 4 * np.count_nonzero(values >= bar) >= len(values):
-        return bar
-    return float(np.quantile(values, 0.75, method="lower"))
+    def append(self, more: "Csr") -> "Csr":
+        """Return these rows followed by those of `more`."""
+        indptr = np.concatenate([self.indptr, self.indptr[-1] + more.indptr[1:]])
+        return Csr(indptr, np.concatenate([self.indices, more.indices]))
 
 
-def starts_of(sizes: Array) -> Array:
+def indptr_of(sizes: Array) -> Array:
+    """Return the CSR `indptr` of rows with these numbers of entries."""
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
 def positions_of(rows: Array, length: int) -> Array:
-    """For each of range(length), its position in `rows`, or UNKNOWN."""
+    """Return, for each of range(length), its position in `rows`, or UNKNOWN."""
     positions = np.full(length, UNKNOWN, np.int32)
     positions[rows] = np.arange(len(rows))
     return positions
 
 
 def find(keys: Array, wanted: Array) -> Array:
-    """The position of each wanted key among sorted keys, or UNKNOWN."""
+    """Return the position of each wanted key among sorted keys, or UNKNOWN."""
     if not len(keys):
         return np.full(len(wanted), UNKNOWN)
     order = np.argsort(wanted)  # searching in order spares cache misses
@@ -120,7 +99,10 @@ def find(keys: Array, wanted: Array) -> Array:
 
 
 def sorted_pairs(high: Array, low: Array) -> tuple[Array, int]:
-    """Pairs packed as `high << bits | low`, sorted. NumPy sorts values far faster than indices."""
+    """Pack each pair as `high << bits | low`, and return them sorted, with `bits`.
+
+    NumPy sorts values far faster than it sorts indices.
+    """
     bits = int(low.max(initial=0)).bit_length()
     narrow = int(high.max(initial=0)).bit_length() + bits < 32
     pairs: Array = high.astype(np.int32 if narrow else np.int64)
@@ -131,7 +113,7 @@ def sorted_pairs(high: Array, low: Array) -> tuple[Array, int]:
 
 
 def stable_order(keys: Array) -> Array:
-    """A stable argsort of integers."""
+    """Return a stable argsort of integers."""
     if np.all(keys[1:] >= keys[:-1]):
         return np.arange(len(keys))
     shifted = keys - keys.min()
@@ -140,3 +122,23 @@ def stable_order(keys: Array) -> Array:
     pairs, bits = sorted_pairs(shifted, np.arange(len(keys), dtype=np.int32))
     pairs &= (1 << bits) - 1
     return pairs
+
+
+def rank_in_group(group: Array, order: Array) -> Array:
+    """Return, for each element, how many of its group come before it in `order`."""
+    order = order[stable_order(group[order])]
+    sizes = np.bincount(group)
+    ranks = np.empty(len(group), np.int32)
+    ranks[order] = np.arange(len(group)) - np.repeat(indptr_of(sizes)[:-1], sizes)
+    return ranks
+
+
+def with_rows(table: Array, rows: Array, values: Array) -> Array:
+    """Return a copy of a table with `values` in these rows. It grows to hold them.
+
+    The table's last row, which stands for UNKNOWN, stays last.
+    """
+    added = max(0, int(rows.max(initial=0)) + 2 - len(table))
+    grown = np.concatenate([table, np.repeat(table[UNKNOWN:], added, axis=0)])
+    grown[rows] = values
+    return grown

@@ -5,8 +5,10 @@ import io
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from lensfm.core.errors import LensfmError
 
@@ -19,6 +21,7 @@ def as_command() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
+    warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
     gc.set_threshold(200_000)
     try:
         yield
@@ -41,8 +44,15 @@ class _NoPandas:
 
 
 @contextmanager
-def without_pandas() -> Iterator[None]:
-    """pyarrow imports pandas whenever it can, and remembers for the process if it can't."""
+def without_pandas(plugins: Path | None = None) -> Iterator[None]:
+    """Keep pyarrow from importing pandas, which would add a third to the time of a short stage.
+
+    pyarrow imports it whenever it can, has no switch for that, and remembers if it could not. So
+    this does nothing in a project whose `plugins` folder has code, which may need both.
+    """
+    if plugins and any(path.name != "__init__.py" for path in plugins.rglob("*.py")):
+        yield
+        return
     sys.meta_path.insert(0, _NoPandas)
     try:
         yield

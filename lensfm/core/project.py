@@ -5,8 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from lensfm.core.errors import LensfmError, blame, suggest
+from lensfm.core.errors import LensfmError, error_context, suggest
 from lensfm.core.settings import Settings, check_name, read_yaml
+from lensfm.core.version import check_version
 
 Section = TypeVar("Section", bound=Settings)
 
@@ -15,23 +16,28 @@ SOURCES = Path("data/sources")
 RAW = Path("data/raw")
 PREPARED = Path("data/prepared")
 FEATURES = Path("data/features")
-TEST_ROWS = Path("data/split/test.npy")
+SPLIT = Path("data/split")
+CHECKED = Path("data/checked")
 MODELS = Path("data/models")
+FINAL = Path("data/final")
 SCORES = Path("data/scores")
 REPORT = Path("data/report")
 TRIALS = Path("data/tune")
 METRICS = Path("metrics")
+PLUGINS = Path("plugins")
+FINAL_PIPELINE = Path("final/dvc.yaml")
 
 
 @dataclass(frozen=True)
 class Project:
-    root: Path = Path()
+    root: Path
 
     @classmethod
     def find(cls) -> Self:
-        """The project that the working folder is in."""
+        """Return the project that the working folder is in, once its code is known to be this."""
         for folder in (Path(), *Path.cwd().parents):
             if (folder / PARAMS).is_file():
+                check_version(folder)
                 return cls(folder)
         raise LensfmError("no params.yaml here or above; go to a project, or run `lensfm init DIR`")
 
@@ -40,8 +46,9 @@ class Project:
         return read_yaml(self.root / PARAMS)
 
     def section(self, name: str, kind: type[Section]) -> Section:
+        """Return one section of params.yaml, checked."""
         values = self.params.get(name)
-        with blame(f"{name} in {PARAMS}"):
+        with error_context(f"{name} in {PARAMS}"):
             return kind.parse(values)
 
     @property
@@ -56,6 +63,7 @@ class Project:
         return [check_name(name) for name in models]
 
     def entry(self, model: str) -> Any:
+        """Return one model's entry, as it is written."""
         if model not in self.models:
             raise LensfmError(f"{PARAMS} has no model {model!r}; {suggest(model, self.models)}")
         return self.params["models"][model]

@@ -11,6 +11,8 @@ from lensfm.core.errors import LensfmError, suggest
 
 
 class Settings(BaseModel):
+    """A frozen pydantic model whose faults are one-line `LensfmError`s."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @classmethod
@@ -33,7 +35,7 @@ class Settings(BaseModel):
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.safe_load(path.read_bytes()) or {}
+        content = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}
     except yaml.YAMLError as error:
         raise LensfmError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
@@ -42,7 +44,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def check_name(name: Any) -> str:
-    """Names of models and datasets become folders and words of a command."""
+    """Check a model's or dataset's name, which becomes a folder and a word of a command."""
     if isinstance(name, int | float):
         raise LensfmError(f"the name {name} should be text; put it in quotes")
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]*", name):
@@ -51,9 +53,11 @@ def check_name(name: Any) -> str:
 
 
 def as_numbers(params: Any) -> Any:
-    """PyYAML reads 1e-05 as text."""
+    """Turn text such as "1e-05", which PyYAML does not read as a number, into floats."""
     if isinstance(params, dict):
         return {key: as_numbers(value) for key, value in params.items()}
+    if isinstance(params, list):
+        return [as_numbers(value) for value in params]
     try:
         return float(params) if isinstance(params, str) and "e" in params else params
     except ValueError:

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from lensfm.core.machine import usable_cores
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
@@ -24,12 +24,13 @@ _blas_users = 0
 
 
 def thread_count() -> int:
+    """Return the number of threads that work started here may use."""
     if getattr(_local, "alone", False):
         return 1
     asked = os.environ.get("NUMBA_NUM_THREADS", "")
     if asked.isdigit():
         return max(1, int(asked))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return usable_cores()
 
 
 @contextmanager
@@ -50,7 +51,7 @@ def _pool(_process: int) -> ThreadPoolExecutor:
 
 
 def parallel_map(function: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
-    """`map` on the pool, with the caller taking part. Nested calls stay on their thread."""
+    """Map a function over pieces on the pool and the calling thread. Nested calls run serially."""
     helpers = min(thread_count(), len(pieces)) - 1
     if helpers < 1:
         return [function(piece) for piece in pieces]
@@ -74,23 +75,23 @@ def parallel_map(function: Callable[[Piece], Result], pieces: Sequence[Piece]) -
 
 
 def ordered_map(
-    function: Callable[[Piece], Result], pieces: Sequence[Piece], touched: Sequence[Sequence[int]]
+    function: Callable[[Piece], Result], pieces: Sequence[Piece], uses: Sequence[Sequence[int]]
 ) -> list[Result]:
-    """`parallel_map`, where pieces that touch the same thing run in their order.
+    """Run `parallel_map`, but keep the order of any two pieces that use the same resource.
 
     That gives the result of a plain loop, with no barrier at which all threads fall asleep.
     """
     unfinished = [threading.Lock() for _ in pieces]
-    latest: dict[int, threading.Lock] = {}
-    before = []
-    for lock, things in zip(unfinished, touched, strict=True):
+    latest_user: dict[int, threading.Lock] = {}
+    predecessors = []
+    for lock, resources in zip(unfinished, uses, strict=True):
         lock.acquire()
-        before.append([latest[thing] for thing in things if thing in latest])
-        latest.update(dict.fromkeys(things, lock))
+        predecessors.append([latest_user[each] for each in resources if each in latest_user])
+        latest_user.update(dict.fromkeys(resources, lock))
 
     def work(position: int) -> Result:
         try:
-            for lock in before[position]:
+            for lock in predecessors[position]:
                 with lock:
                     pass
             return function(pieces[position])
@@ -101,11 +102,14 @@ def ordered_map(
 
 
 def slices(length: int, size: int) -> list[slice]:
+    """Cut range(length) into consecutive slices of at most this size."""
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController()
 
 

@@ -1,1 +1,1 @@
-"""Metrics on test rows."""
+"""Metrics on test or validation rows, and their intervals."""

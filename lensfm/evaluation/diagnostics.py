@@ -1,46 +1,75 @@
-"""What the report shows beside the metrics: floors, breakdowns and sample lists."""
+"""What the report shows beside the metrics: baselines, breakdowns, calibration and sample lists."""
 
 from typing import Any
 
 import numpy as np
 
-from lensfm.core.arrays import Array
-from lensfm.evaluation.evidence import Evidence
-from lensfm.evaluation.metrics import ndcg, ndcg_at_k, value_of
-from lensfm.ranking import top_items
+from lensfm.core.arrays import UNKNOWN, Array
+from lensfm.core.threads import slices
+from lensfm.evaluation import catalog
+from lensfm.evaluation.metrics import PerUser, rating_errors
+from lensfm.evaluation.testset import Predictions
+from lensfm.recommend import Candidates, recommend
 
+MEAN_RATING, RANDOM_ORDER = "(mean rating)", "(random order)"
 COUNT_BINS = {"0": 0, "1-4": 1, "5-19": 5, "20-49": 20, "50-149": 50, "150-499": 150, "500+": 500}
 CALIBRATION_BINS = 10
-# For a point of a chart: ratings, and users or items.
+# A point of a chart needs this many test rows, and this many users or items.
 FEWEST_ROWS = 20
 FEWEST_MEMBERS = 10
-SAMPLE_QUANTILES = (0.1, 0.5, 0.9)  # of users' activity
+SAMPLE_QUANTILES = (0.1, 0.5, 0.9)  # of the users' activity
 SAMPLE_LENGTH = 5
 
 
-def diagnose(evidence: Evidence, training_mean: float) -> dict[str, Any]:
-    model, rows = evidence.model, evidence.rows
-    found: dict[str, Any] = {
-        "floors": _floors(evidence, training_mean),
-        "samples": _samples(evidence),
-    }
-    if model.ranks_only:
-        return found
-    squares = np.square(evidence.prediction - evidence.rating)
-    for name, side, own in (
-        ("by_user", model.users, rows.user),
-        ("by_item", model.items, rows.item),
+def training_counts(found: Predictions) -> tuple[Array, Array]:
+    """Return the number of ratings that the model has of each test row's user, and of its item."""
+    model, rows = found.model, found.test.rows
+    item_counts = np.where(rows.item == UNKNOWN, 0, model.item_counts[rows.item])
+    return model.queries(rows.user).history_sizes, item_counts
+
+
+def baselines(found: Predictions) -> dict[str, PerUser]:
+    """Return the metrics of predicting the training mean, and those expected of a random order."""
+    test, settings = found.test, found.test.settings
+    users, length = test.catalog_users, max(settings.cutoffs.values())
+    seen = found.model.queries(test.model_rows[users]).history_sizes * (not settings.repeats)
+    n_candidates, n_relevant = len(found.model.items) - seen, test.n_relevant[users]
+    in_catalog = test.relevant.sizes[users]
+    parts = [
+        catalog.list_metrics(
+            catalog.positions_at_random(n_candidates[part], in_catalog[part], length),
+            n_relevant[part],
+            settings,
+        )
+        for part in slices(len(users), 1 + (1 << 20) // length)
+    ]
+    at_random = found.graded.metrics(settings.cutoffs, at_random=True) if found.graded else {}
+    at_random |= {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
+    if not test.has_ratings:
+        return {RANDOM_ORDER: at_random}
+    mean = np.full(len(test.user), test.training_values.mean())
+    return {MEAN_RATING: rating_errors(test.user, test.rows.value, mean), RANDOM_ORDER: at_random}
+
+
+def breakdowns(found: Predictions) -> dict[str, list[list[float]]]:
+    """Return the points of the charts: RMSE by the user's and the item's count, and calibration."""
+    if not found.errors:
+        return {}
+    model, rating, edges = found.model, found.test.rows.value, list(COUNT_BINS.values())
+    squares, charts = np.square(found.prediction - rating), {}
+    every_count = model.known.histories.items.sizes, model.item_counts
+    for name, of_rows, of_all in zip(
+        ("by_user", "by_item"), training_counts(found), every_count, strict=True
     ):
-        bins = np.digitize(side.counts_of(own), list(COUNT_BINS.values())) - 1
-        members = np.bincount(np.digitize(side.counts, list(COUNT_BINS.values())) - 1)
-        found[name] = [
+        members = np.bincount(np.digitize(of_all, edges) - 1)
+        charts[name] = [
             [place, mean**0.5]
-            for place, mean in _means(bins, squares).items()
+            for place, mean in _means(np.digitize(of_rows, edges) - 1, squares).items()
             if not place or members[place] >= FEWEST_MEMBERS
         ]
-    bins = np.digitize(evidence.prediction, np.linspace(*model.scale, CALIBRATION_BINS + 1)[1:-1])
-    predicted, actual = _means(bins, evidence.prediction), _means(bins, evidence.rating)
-    return found | {"calibration": [[predicted[place], actual[place]] for place in predicted]}
+    bins = np.digitize(found.prediction, np.linspace(*model.scale, CALIBRATION_BINS + 1)[1:-1])
+    predicted, actual = _means(bins, found.prediction), _means(bins, rating)
+    return charts | {"calibration": [[predicted[place], actual[place]] for place in predicted]}
 
 
 def _means(bins: Array, values: Array) -> dict[int, float]:
@@ -48,40 +77,16 @@ def _means(bins: Array, values: Array) -> dict[int, float]:
     return {int(n): float(sums[n] / sizes[n]) for n in np.flatnonzero(sizes >= FEWEST_ROWS)}
 
 
-def _floors(evidence: Evidence, training_mean: float) -> dict[str, float | None]:
-    """Of predicting the training mean, and the expected value of a random order."""
-    errors = evidence.rating - training_mean
-    model, relevant = evidence.model, evidence.catalog.relevant
-    rated = model.users.counts_of(evidence.model_rows)[relevant > 0]
-    relevant = relevant[relevant > 0]
-    candidates = np.maximum(len(model.items.entities) - rated, relevant)
-    length, ideal = np.minimum(candidates, evidence.k), evidence.summed_discounts
-    gained = relevant / candidates * ideal[length.astype(int)]
-    catalog_ndcg = gained / ideal[np.minimum(relevant, evidence.k).astype(int)]
-    return {
-        "rmse": float(np.sqrt(np.square(errors).mean())),
-        "mae": float(np.abs(errors).mean()),
-        "ndcg": value_of("ndcg", ndcg(evidence, at_random=True)),
-        "ndcg_at_k": value_of("ndcg_at_k", ndcg_at_k(evidence, at_random=True)),
-        "catalog_ndcg_at_k": float(catalog_ndcg.mean()) if len(rated) else None,
-        "catalog_recall_at_k": float((length / candidates).mean()) if len(rated) else None,
-    }
-
-
-def _samples(evidence: Evidence) -> list[dict[str, Any]]:
-    users, items = evidence.model.users, evidence.model.items.entities
-    rows = evidence.rows
-    by_activity = np.argsort(users.counts[: users.trained], kind="stable")
-    chosen = by_activity[np.unique((np.array(SAMPLE_QUANTILES) * users.trained).astype(int))]
-    owner, listed, _, _ = top_items(evidence.model, chosen, SAMPLE_LENGTH)
+def sample_lists(found: Predictions) -> list[dict[str, Any]]:
+    """Return short lists for a quiet, a typical and a busy user, and which items they liked."""
+    model, test = found.model, found.test
+    counts = model.known.histories.items.sizes[: model.n_trained_users]
+    places = np.unique((np.array(SAMPLE_QUANTILES) * len(counts)).astype(int))
     samples = []
-    for position, user in enumerate(chosen.tolist()):
-        liked = rows.item[(rows.user == user) & (rows.value >= evidence.threshold)]
-        top = [
-            {"title": items.titles[item] or items.ids[item], "liked": item in liked}
-            for item in listed[owner == position].tolist()
-        ]
-        samples.append(
-            {"user": users.entities.ids[user], "ratings": int(users.counts[user]), "top": top}
-        )
+    for user in np.argsort(counts, kind="stable")[places].tolist():
+        queries = model.queries(np.array([user]))
+        (listed,) = recommend(model, queries, SAMPLE_LENGTH, Candidates(test.settings.repeats))
+        liked = test.rows.item[(test.rows.user == user) & (test.rows.value >= test.threshold)]
+        top = [{"title": model.items.label(n), "liked": n in liked} for n in listed.item.tolist()]
+        samples.append({"user": model.users.ids[user], "ratings": int(counts[user]), "top": top})
     return samples

@@ -2,86 +2,148 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lensfm.core.arrays import Array, Ratings
-from lensfm.core.storage import read_bundle, write_bundle
-from lensfm.evaluation.diagnostics import diagnose
-from lensfm.evaluation.evidence import Evaluation, Evidence
-from lensfm.evaluation.metrics import measure, summarise
-from lensfm.features.encoded import Features
-from lensfm.model.fitted import Fitted
+from lensfm.core.arrays import Array
+from lensfm.core.errors import LensfmError
+from lensfm.core.storage import fields_of, read_bundle, write_bundle
+from lensfm.evaluation import diagnostics
+from lensfm.evaluation.metrics import PerUser, value_of
+from lensfm.evaluation.testset import Predictions
+from lensfm.features.holdout import Holdout
 
-INDEX = "scores.json"
+INDEX, PREDICTIONS = "scores.json", "predictions.parquet"
 
 
 @dataclass(frozen=True)
 class Scores:
-    summary: dict[str, float]
-    terms: dict[str, Array]
-    test_rows: str  # a hash: results can be paired only where it is equal
-    k: int
-    threshold: float
-    training: dict[str, Any]
-    diagnostics: dict[str, Any]
+    model: str
+    summary: dict[str, Any]  # its entry in metrics/summary.json
+    per_user: PerUser = field(default_factory=dict)
+    test_rows: str = ""  # a hash: results can be paired only where it is equal
+    # What else the metrics depend on: the cut-offs, the threshold and so on.
+    protocol: dict[str, Any] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)
+    baselines: dict[str, dict[str, float]] = field(default_factory=dict)
+    charts: dict[str, Any] = field(default_factory=dict)
+    samples: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
-def write_scores(
-    model: Fitted, features: Features, test: Array, settings: Evaluation, folder: Path
-) -> Scores:
-    evidence = Evidence(model, features, test, settings)
-    terms = measure(evidence)
-    rows = features.ratings.take(test)
-    scores = Scores(
-        summarise(evidence, terms),
-        terms,
-        fingerprint(features, rows),
-        settings.k,
-        evidence.threshold,
-        model.training,
-        diagnose(evidence, float(features.ratings.value.mean(where=~test))),
+def values_of(per_user: PerUser) -> dict[str, float]:
+    """Return the rounded value of each metric that has one."""
+    values = {name: value_of(name, each) for name, each in per_user.items()}
+    return {name: round(value, 6) for name, value in values.items() if value is not None}
+
+
+def summarise(found: Predictions, per_user: PerUser) -> dict[str, float]:
+    """Return the metrics' values, and the counts of the rows and users that were special cases."""
+    test, catalog = found.test, found.catalog
+    new_user, new_item = (counts == 0 for counts in diagnostics.training_counts(found))
+    counts = {
+        "test_rows": len(test.rows),
+        "new_user_rows": new_user.sum(),
+        "new_item_rows": new_item.sum(),
+        "new_user_or_item_rows": (new_user | new_item).sum(),
+        "fallback_users": catalog.is_fallback.sum(),
+        "fallback_rows": catalog.is_fallback[test.user].sum(),
+        "catalog_users": len(test.catalog_users),
+        "catalog_users_left_out": (test.n_relevant[test.catalog_users] == 0).sum(),
+    }
+    for name in {"ndcg", "ndcg_at_k"} & per_user.keys():
+        counts[f"{name}_users_left_out"] = (per_user[name][1] == 0).sum()
+    values = values_of(per_user) | {"catalog_coverage": round(catalog.coverage, 6)}
+    return values | {name: int(counts[name]) for name in sorted(counts)}
+
+
+def _notes(found: Predictions) -> list[str]:
+    test, notes = found.test, []
+    if not test.has_ratings:
+        reason = "the data is an event log" if test.is_log else "all training ratings are equal"
+        notes.append(f"RMSE, MAE and the NDCG of each user's test items are absent: {reason}")
+    if not test.n_relevant.any():
+        notes.append(
+            f"no test row is relevant: it needs a rating of {test.threshold:g} or more"
+            + ", and an item that is new to its user" * (not test.settings.repeats)
+        )
+    if len(test.catalog_users) < len(test.model_rows):
+        notes.append(
+            f"the catalogue metrics are of a sample of {len(test.catalog_users):,} "
+            f"of the {len(test.model_rows):,} test users"
+        )
+    return notes
+
+
+def score_model(name: str, found: Predictions) -> Scores:
+    """Compute everything that is kept of one model's evaluation."""
+    test, per_user = found.test, found.per_user()
+    baselines = {label: values_of(each) for label, each in diagnostics.baselines(found).items()}
+    summary = summarise(found, per_user)
+    if "ndcg" in summary:
+        summary["ndcg_random"] = baselines[diagnostics.RANDOM_ORDER]["ndcg"]
+    protocol = {
+        "cutoffs": test.settings.cutoffs,
+        "threshold": test.threshold,
+        "repeats": test.settings.repeats,
+        "recall_denominator": test.settings.recall_denominator,
+        "catalog_users": len(test.catalog_users),
+    }
+    return Scores(
+        name,
+        summary,
+        per_user,
+        fingerprint(test.holdout),
+        protocol,
+        found.model.training | {"curve_metric": "rmse" if found.model.predicts_ratings else "ndcg"},
+        baselines,
+        diagnostics.breakdowns(found),
+        diagnostics.sample_lists(found),
+        _notes(found),
     )
-    write_bundle(folder / INDEX, scores)
-    _write_predictions(features, rows, evidence, folder / "predictions.parquet")
-    return scores
+
+
+def write_scores(scores: Scores, folder: Path) -> None:
+    write_bundle(folder / INDEX, fields_of(scores))
 
 
 def read_scores(folder: Path) -> Scores:
-    return Scores(**read_bundle(folder / INDEX))
+    saved = read_bundle(folder / INDEX)
+    if saved.keys() != Scores.__dataclass_fields__.keys():
+        raise LensfmError("its scores are those of another version of lensfm")
+    return Scores(**saved)
 
 
-def fingerprint(features: Features, rows: Ratings) -> str:
-    """Of these ratings by their ids, whatever else the tables list."""
+def fingerprint(holdout: Holdout) -> str:
+    """Hash the test rows by their ids, whatever else the tables list."""
+    rows, dataset = holdout.test, holdout.dataset
     digest = hashlib.sha256(rows.value.tobytes())
-    for entities, own in ((features.users, rows.user), (features.items, rows.item)):
+    for entities, own in ((dataset.users, rows.user), (dataset.items, rows.item)):
         present = np.bincount(own) > 0
-        digest.update(
-            json.dumps([entities.ids[row] for row in np.flatnonzero(present).tolist()]).encode()
-        )
+        ids = [entities.ids[row] for row in np.flatnonzero(present).tolist()]
+        digest.update(json.dumps(ids).encode())
         digest.update(np.cumsum(present, dtype=np.int32)[own].tobytes())
     return digest.hexdigest()
 
 
-def _write_predictions(features: Features, rows: Ratings, evidence: Evidence, path: Path) -> None:
+def write_predictions(found: Predictions, folder: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     def ids(names: list[str], codes: Array) -> pa.Array:
         return pa.DictionaryArray.from_arrays(codes, pa.array(names))
 
-    ranks_only = evidence.model.ranks_only
+    rows, dataset = found.test.holdout.test, found.test.holdout.dataset
     columns = {
-        "user": ids(features.users.ids, rows.user),
-        "item": ids(features.items.ids, rows.item),
+        "user": ids(dataset.users.ids, rows.user),
+        "item": ids(dataset.items.ids, rows.item),
         "rating": rows.value,
-        "score": evidence.score,
-        "prediction": pa.nulls(len(rows), pa.float64()) if ranks_only else evidence.prediction,
+        "score": found.score,
+        "prediction": found.prediction if found.errors else pa.nulls(len(rows), pa.float64()),
     }
     # Without Arrow's schema, readers see the ids as plain text and not as categories.
-    pq.write_table(
-        pa.table(columns), path, store_schema=False, use_dictionary=["user", "item", "rating"]
-    )
+    options = {"store_schema": False, "use_dictionary": ["user", "item", "rating"]}
+    pq.write_table(pa.table(columns), folder / PREDICTIONS, **options)

@@ -1,29 +1,47 @@
 """Jobs on a Dask cluster."""
 
+import sys
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import distributed
 
 from lensfm.core.errors import LensfmError
 from lensfm.core.threads import one_thread, serial_blas
-from lensfm.experiments.code import code_hash
-from lensfm.features.encoded import Features
+from lensfm.core.version import code_hash
+from lensfm.features.encoded import EncodedDataset
+from lensfm.models.registry import plugin_files, use_plugins_of
 
 CONNECT_SECONDS = 4
 WORKER_SECONDS = 20
 
 
 class _SharedData(distributed.WorkerPlugin):
-    """The scheduler sends a plugin once to each worker, also to one that joins later.
+    """The dataset and the project's plugins, which the scheduler sends once to each worker.
 
-    Scattered data would be thinned to one copy, and lost with its worker.
+    A worker that joins later gets them too. Scattered data would be thinned to one copy, and lost
+    with its worker.
     """
 
-    def __init__(self, features: Features) -> None:
-        self.features = features
+    def __init__(self, dataset: EncodedDataset, plugins: Path) -> None:
+        self.dataset = dataset
+        self.files = {
+            path.relative_to(plugins.parent).as_posix(): path.read_bytes()
+            for path in plugin_files(plugins)
+        }
+
+    def setup(self, worker: Any) -> None:
+        self.project = Path(tempfile.mkdtemp(dir=worker.local_directory))
+        for name, content in self.files.items():
+            (self.project / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.project / name).write_bytes(content)
+        for module in [name for name in sys.modules if name.split(".")[0] == "plugins"]:
+            del sys.modules[module]  # an earlier run's, which may have been edited since
+        use_plugins_of(self.project)
 
 
 def _run_on_worker(job: Any, plugin: str, expected_code: str) -> Any:
@@ -31,11 +49,14 @@ def _run_on_worker(job: Any, plugin: str, expected_code: str) -> Any:
         raise LensfmError("a Dask worker has other lensfm code than this machine; install the same")
     shared: Any = distributed.get_worker().plugins[plugin]
     with one_thread(), serial_blas():  # Dask already runs a job on each of the worker's threads
-        return job.run(shared.features)
+        return job.run(shared.dataset)
 
 
 @contextmanager
-def on_cluster(features: Features, address: str) -> Iterator[Callable[[Sequence[Any]], list[Any]]]:
+def on_cluster(
+    dataset: EncodedDataset, address: str, plugins: Path
+) -> Iterator[Callable[[Sequence[Any]], list[Any]]]:
+    """Yield a function that runs jobs on the workers of the scheduler at this address."""
     try:
         client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError):
@@ -62,7 +83,7 @@ def on_cluster(features: Features, address: str) -> Iterator[Callable[[Sequence[
     with client:
         try:
             need_workers()
-            client.register_plugin(_SharedData(features), name=plugin)
+            client.register_plugin(_SharedData(dataset, plugins), name=plugin)
             yield run
         except distributed.KilledWorker:
             raise LensfmError(

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lensfm.core.text import as_table, by_column
+from lensfm.core.formatting import as_table, by_column
+from lensfm.evaluation.bootstrap import bootstrap, verdict
 from lensfm.evaluation.metrics import value_of
 from lensfm.evaluation.scores import Scores
-from lensfm.report.bootstrap import bootstrap, verdict
 
 
 @dataclass(frozen=True)
@@ -25,24 +25,34 @@ def _flat(params: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield f"{prefix}{key}", value
 
 
+def _why_not_comparable(metric: str, before: Scores, after: Scores) -> str | None:
+    """Say which part of the protocol differs, of those that a metric depends on."""
+    a, b = before.protocol, after.protocol
+    if before.test_rows != after.test_rows:
+        return "other test rows"
+    if metric.endswith("_at_k") and a["cutoffs"]["_at_k"] != b["cutoffs"]["_at_k"]:
+        return "another k"
+    keys = ["threshold", "repeats", "catalog_users"] * metric.startswith("catalog")
+    keys += ["recall_denominator"] * ("recall" in metric)
+    return next((f"another {key}" for key in keys if a[key] != b[key]), None)
+
+
 def compare(a: Results, b: Results) -> dict[str, Any]:
+    """Return the params that differ, and each metric's difference with its paired interval."""
     old, new = dict(_flat(a.params)), dict(_flat(b.params))
     models = [model for model in a.scores if model in b.scores]
-    paired = len({each.test_rows for side in (a, b) for each in side.scores.values()}) == 1
+    paired = len({each.test_rows for side in (a, b) for each in side.scores.values()} - {""}) <= 1
     rows = []
     for model in models:
         before, after = a.scores[model], b.scores[model]
-        estimates = bootstrap({"a": before.terms, "b": after.terms}) if paired else None
-        for name in (name for name in before.terms if name in after.terms):
-            first, second = value_of(name, before.terms[name]), value_of(name, after.terms[name])
+        estimates = bootstrap({"a": before.per_user, "b": after.per_user}) if paired else {}
+        for name in (name for name in before.per_user if name in after.per_user):
+            first, second = (value_of(name, each.per_user[name]) for each in (before, after))
             if first is None or second is None:
                 continue
-            interval, said = None, "not comparable: other test rows"
-            if name.endswith("_at_k") and before.k != after.k:
-                said = "not comparable: another k"
-            elif name.startswith("catalog") and before.threshold != after.threshold:
-                said = "not comparable: another threshold"
-            elif estimates:
+            if reason := _why_not_comparable(name, before, after):
+                interval, said = None, f"not comparable: {reason}"
+            else:
                 gap = estimates["b"][name] - estimates["a"][name]
                 interval, said = gap.interval, verdict(name, gap)
             values = {"a": first, "b": second, "difference": second - first}
@@ -65,7 +75,7 @@ def compare(a: Results, b: Results) -> dict[str, Any]:
 
 
 def describe(comparison: Mapping[str, Any]) -> str:
-    """The comparison in plain words and tables."""
+    """Put a comparison in plain words and tables."""
     lines = [f"A is {comparison['a']}, B is {comparison['b']}.", ""]
     changes = [
         {"param": each["param"]}

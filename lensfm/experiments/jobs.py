@@ -5,20 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from lensfm.core.errors import DivergedError, LensfmError, blame
-from lensfm.core.project import Project
+from lensfm.core.errors import DivergedError, LensfmError, error_context
 from lensfm.core.threads import parallel_map
-from lensfm.datasets.descriptor import read_descriptor
-from lensfm.datasets.download import download
-from lensfm.datasets.source import read_source
-from lensfm.evaluation.evidence import Evaluation, Evidence
-from lensfm.evaluation.metrics import METRICS, measure, summarise, value_of
-from lensfm.features.encoded import Features, encode
-from lensfm.solvers import parse_entry
-from lensfm.solvers.base import Solver
-from lensfm.solvers.training import train
-from lensfm.splits import Split, split_ratings
+from lensfm.data.descriptor import read_descriptor
+from lensfm.data.download import download
+from lensfm.data.source import read_source
+from lensfm.data.splits import Split
+from lensfm.evaluation.scores import summarise
+from lensfm.evaluation.settings import Evaluation
+from lensfm.evaluation.testset import Predictions, TestSet
+from lensfm.features.encoded import EncodedDataset, encode
+from lensfm.features.holdout import Holdout
+from lensfm.models.base import TrainingData
+from lensfm.models.registry import parse_entry
+from lensfm.models.trained import not_applicable, train
 
 # Up to here, fits run side by side. Larger ones run in turn on all threads, to spare memory.
 SIDE_BY_SIDE_RATINGS = 3_000_000
@@ -26,58 +28,64 @@ SIDE_BY_SIDE_RATINGS = 3_000_000
 
 @dataclass(frozen=True)
 class Job:
-    """Split, fit and measure. With a `metric` it is a trial, which may diverge."""
+    """Splits, fits and measures. With a `metric` it is a trial of a search, and may diverge."""
 
     name: str
-    solver: Solver
+    entry: dict[str, Any]  # and not its recommender, whose class a worker may have yet to import
     split: Split
     evaluation: Evaluation
+    cv_fold: int | None = None
     metric: str | None = None
+    validation_fraction: float | None = None  # judge on this part of the training rows
 
-    def run(self, features: Features) -> dict[str, float]:
-        held = split_ratings(features.ratings, self.split)
-        try:
-            with blame(f"model {self.name}"):
-                model = train(features.select(~held), self.solver, self.split)
-        except DivergedError:
-            if self.metric:
-                return {}
-            raise
-        evidence = Evidence(model, features, held, self.evaluation)
-        if self.metric is None:
-            return summarise(evidence, measure(evidence))
-        value = value_of(self.metric, METRICS[self.metric].terms(evidence))
+    def run(self, dataset: EncodedDataset) -> dict[str, Any]:
+        holdout, recommender = (
+            Holdout.of(dataset, self.carving, self.cv_fold),
+            parse_entry(self.entry),
+        )
+        data = TrainingData(holdout.training(), self.split, self.evaluation.repeats)
+        if reason := not_applicable(recommender, data):
+            return {"not_applicable": reason}
+        with error_context(f"model {self.name}"):
+            try:
+                model = train(recommender, data)
+            except DivergedError:
+                if self.metric:
+                    return {}
+                raise
+            found = Predictions(model, TestSet(holdout, model, self.evaluation))
+            if self.metric is None:
+                return summarise(found, found.per_user())
+            value = found.value(self.metric)
         return {} if value is None else {self.metric: value}
 
-
-Runner = Callable[[Sequence[Job]], list[dict[str, float]]]
-
-
-def solver_of(project: Project, model: str) -> Solver:
-    entry = project.entry(model)
-    with blame(f"model {model}"):
-        return parse_entry(entry)
+    @property
+    def carving(self) -> Split:
+        fraction = self.validation_fraction
+        return self.split.for_validation(fraction) if fraction else self.split
 
 
-def read_features(source: Path) -> Features:
-    """What the first three stages give, but never out of date."""
+Runner = Callable[[Sequence[Job]], list[dict[str, Any]]]
+
+
+def read_features(source: Path) -> EncodedDataset:
+    """Return what the first three stages would write, so that it is never out of date."""
     descriptor = read_descriptor(source)
     with tempfile.TemporaryDirectory() as scratch:
         download(source.name, descriptor, Path(scratch))
-        return encode(
-            read_source(Path(scratch) if descriptor.release else source, descriptor)
-        ).select()
+        return encode(read_source(Path(scratch) if descriptor.release else source, descriptor))
 
 
 @contextmanager
-def runner(features: Features, scheduler: str | None) -> Iterator[Runner]:
+def runner(dataset: EncodedDataset, scheduler: str | None, plugins: Path) -> Iterator[Runner]:
+    """Yield a function that runs jobs on this dataset, here or on the scheduler's workers."""
     if scheduler is None:
-        mapper = parallel_map if len(features.ratings) <= SIDE_BY_SIDE_RATINGS else map
-        yield lambda jobs: list(mapper(lambda job: job.run(features), jobs))
+        mapper = parallel_map if len(dataset.ratings) <= SIDE_BY_SIDE_RATINGS else map
+        yield lambda jobs: list(mapper(lambda job: job.run(dataset), jobs))
         return
     try:
         from lensfm.experiments.cluster import on_cluster
     except ImportError:
         raise LensfmError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
-    with on_cluster(features, scheduler) as run:
+    with on_cluster(dataset, scheduler, plugins) as run:
         yield run

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +16,24 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+from optuna.study import StudyDirection
 from pydantic import Field
 
-from lensfm.core.errors import LensfmError, blame, suggest
-from lensfm.core.project import TRIALS, Project
+from lensfm.core.errors import LensfmError, error_context, suggest
+from lensfm.core.project import PLUGINS, TRIALS, Project
 from lensfm.core.settings import Settings
-from lensfm.core.storage import write_json
-from lensfm.evaluation.evidence import Evaluation
-from lensfm.evaluation.metrics import METRICS
-from lensfm.experiments.code import code_hash
-from lensfm.experiments.jobs import Job, Runner, read_features, runner, solver_of
-from lensfm.features.encoded import Features
-from lensfm.solvers.base import Solver
-from lensfm.splits import Split, split_ratings
+from lensfm.core.storage import fields_of, hash_files
+from lensfm.core.version import code_hash
+from lensfm.data.splits import Split
+from lensfm.evaluation.metrics import metric_of, names_at
+from lensfm.evaluation.settings import Evaluation
+from lensfm.experiments.jobs import Job, Runner, read_features, runner
+from lensfm.features.encoded import EncodedDataset
+from lensfm.features.holdout import Holdout
+from lensfm.models.base import Recommender, TrainingData
+from lensfm.models.registry import plugin_files, recommender_of
+from lensfm.models.trained import not_applicable
 
 log = logging.getLogger(__name__)
 
@@ -59,69 +64,89 @@ class Trial:
 def tune(
     project: Project, model: str, trials: int | None, scheduler: str | None
 ) -> tuple[str, Trial, Trial]:
-    """The metric, the trial of the entry as it stands, and the best trial."""
-    solver, tuning = solver_of(project, model), project.section("tune", Tuning)
+    """Search, and return the metric, the trial of the entry as it stands, and the best trial."""
+    recommender, tuning = recommender_of(project, model), project.section("tune", Tuning)
     tuning = tuning.model_copy(update={"trials": trials or tuning.trials})
-    with blame(f"tune.space.{model} in params.yaml"):
+    split, evaluation = project.section("split", Split), project.section("evaluate", Evaluation)
+    with error_context(f"tune.space.{model} in params.yaml"):
         if not tuning.space.get(model):
             raise LensfmError("missing; give a range or a list for each key to search")
-        space = _space(solver, tuning.space[model])
-    usable = [name for name, each in METRICS.items() if not (each.is_error and solver.ranks_only)]
-    metric = tuning.metric or ("catalog_ndcg_at_k" if solver.ranks_only else "rmse")
+        space = _space(recommender, tuning.space[model])
+    usable = [
+        n
+        for n in names_at(evaluation.cutoffs)
+        if recommender.predicts_ratings or not metric_of(n).is_error
+    ]
+    metric = tuning.metric or ("rmse" if recommender.predicts_ratings else "catalog_ndcg_at_k")
     if metric not in usable:
         raise LensfmError(f"{model} has no metric {metric!r}; {suggest(metric, usable)}")
 
-    split, everything = project.section("split", Split), read_features(project.source)
-    training = everything.select(~split_ratings(everything.ratings, split))
-    validation = split.for_validation(tuning.validation_fraction)
-    job = Job(model, solver, validation, project.section("evaluate", Evaluation), metric)
-    log_path = project.root / TRIALS / _log_name(job, tuning, training)
-    with runner(training, scheduler) as run:
-        return metric, *_search(run, job, space, tuning, log_path)
+    training = Holdout.of(read_features(project.source), split).training()
+    if reason := not_applicable(recommender, TrainingData(training)):
+        raise LensfmError(f"{model} is not applicable, since {reason}")
+    job = Job(
+        model, project.entry(model), split, evaluation, None, metric, tuning.validation_fraction
+    )
+    plugins = project.root / PLUGINS
+    study = _open_study(
+        project.root / TRIALS / _journal_name(job, tuning, training, plugins), metric
+    )
+    with runner(training, scheduler, plugins) as run:
+        return metric, *_search(run, job, space, tuning, study)
 
 
-def _with_params(solver: Solver, params: Mapping[str, Any]) -> Solver:
-    return type(solver).parse(solver.model_dump() | dict(params))
+def _with_params(recommender: Recommender, params: Mapping[str, Any]) -> Recommender:
+    return type(recommender).parse(recommender.model_dump() | dict(params))
 
 
-def _space(solver: Solver, space: Mapping[str, Any]) -> dict[str, BaseDistribution]:
-    """A list is a set of choices. A range is of integers where the key is."""
+def _space(recommender: Recommender, space: Mapping[str, Any]) -> dict[str, BaseDistribution]:
+    """Read a list as a set of choices, and a range as one of integers where the key takes those."""
     distributions: dict[str, BaseDistribution] = {}
     for key, given in space.items():
-        whole = type(getattr(solver, key, None)) is int
-        if isinstance(given, list) and given and key not in ("features", "solver"):
-            choices = [getattr(_with_params(solver, {key: each}), key) for each in given]
+        if isinstance(given, list) and given and key not in ("features", "solver", "members"):
+            choices = [getattr(_with_params(recommender, {key: each}), key) for each in given]
             distributions[key] = CategoricalDistribution(choices)
             continue
-        with blame(key):
+        with error_context(key):
             ends = Range.parse(given)
-        for end in (ends.low, ends.high):
-            _with_params(solver, {key: end})
-        if ends.low > ends.high or (ends.log and ends.low <= 0):
+        low, high = (
+            getattr(_with_params(recommender, {key: end}), key) for end in (ends.low, ends.high)
+        )
+        if low > high or (ends.log and low <= 0):
             raise LensfmError(f"{key}: low should be at most high, and above 0 with `log: true`")
-        if whole:
-            distributions[key] = IntDistribution(int(ends.low), int(ends.high), ends.log)
-        else:
-            distributions[key] = FloatDistribution(ends.low, ends.high, ends.log)
+        kind = IntDistribution if isinstance(low, int) else FloatDistribution
+        distributions[key] = kind(low, high, ends.log)
     return distributions
 
 
-def _log_name(job: Job, tuning: Tuning, features: Features) -> str:
-    """Only the same search, by the same code on the same training rows, resumes."""
-    search = job, tuning.space[job.name], tuning.seed, tuning.batch, code_hash()
-    digest = hashlib.sha256(repr(search).encode())
-    digest.update(json.dumps(features, default=_digestible).encode())
-    return f"{job.name}-{digest.hexdigest()[:16]}.json"
+def _journal_name(job: Job, tuning: Tuning, training: EncodedDataset, plugins: Path) -> str:
+    """Name the search's file by a hash of its params, code and rows, so that only it resumes."""
+    code = code_hash(), hash_files(plugins, plugin_files(plugins))
+    digest = hashlib.sha256(
+        repr((job, tuning.space[job.name], tuning.seed, tuning.batch, code)).encode()
+    )
+    digest.update(json.dumps(training, default=_digestible).encode())
+    return f"{job.name}-{digest.hexdigest()[:16]}.jsonl"
 
 
 def _digestible(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return hashlib.sha256(value.tobytes()).hexdigest()
-    return [getattr(value, field.name) for field in fields(value)]
+    return fields_of(value)
+
+
+def _open_study(journal: Path, metric: str) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    journal.parent.mkdir(parents=True, exist_ok=True)
+    storage = JournalStorage(JournalFileBackend(str(journal), JournalFileOpenLock(str(journal))))
+    direction = StudyDirection.MINIMIZE if metric_of(metric).is_error else StudyDirection.MAXIMIZE
+    return optuna.create_study(
+        storage=storage, study_name="tune", direction=direction, load_if_exists=True
+    )
 
 
 def command_for(trial: Trial, model: str, entry: Mapping[str, Any]) -> str:
-    """DVC wants a + before a key that params.yaml does not have yet."""
+    """Return the command that runs a trial. DVC wants a + before a key that params.yaml lacks."""
     overrides = [
         f" -S {'' if key in entry else '+'}models.{model}.{key}={str(value).lower()}"
         for key, value in trial.params.items()
@@ -130,58 +155,55 @@ def command_for(trial: Trial, model: str, entry: Mapping[str, Any]) -> str:
 
 
 def _search(
-    run: Runner, job: Job, space: dict[str, BaseDistribution], tuning: Tuning, log_path: Path
+    run: Runner, job: Job, space: dict[str, BaseDistribution], tuning: Tuning, study: optuna.Study
 ) -> tuple[Trial, Trial]:
-    """The trial of the job's own settings, and the best trial."""
+    """Run the trials that the study lacks, and return the job's own trial and the best."""
     assert job.metric
-    sign = 1 if METRICS[job.metric].is_error else -1
-    trials = []
-    if log_path.exists():
-        trials = [Trial(**each) for each in json.loads(log_path.read_bytes())][: tuning.trials]
-        log.info("resuming after %d trials, from %s", len(trials), log_path)
-    while len(trials) < tuning.trials:
-        # A batch follows from the batches before it alone, so a resumed search is the same search.
-        done = len(trials) - len(trials) % tuning.batch
-        batch = _propose(trials[:done], space, sign, tuning)[
-            len(trials) - done : tuning.trials - done
-        ]
-        results = run([replace(job, solver=_with_params(job.solver, params)) for params in batch])
-        for params, result in zip(batch, results, strict=True):
-            trials.append(Trial(params, result.get(job.metric)))
-            shown = f"{job.metric} {result[job.metric]:.4f}" if result else "diverged"
-            log.info(
-                "trial %d of %d: %s with %s",
-                len(trials),
-                tuning.trials,
-                shown,
-                params or "params.yaml",
+    minimizes = metric_of(job.metric).is_error
+    diverged = float("inf") if minimizes else float("-inf")
+    if study.trials:
+        log.info("resuming after %d trials", min(len(study.trials), tuning.trials))
+    while (done := len(study.trials)) < tuning.trials:
+        first = done - done % tuning.batch
+        batch = _propose(study, first, space, tuning)[done - first : tuning.trials - first]
+        results = run([replace(job, entry=job.entry | params) for params in batch])
+        for number, (params, result) in enumerate(zip(batch, results, strict=True), done + 1):
+            value, distributions = result.get(job.metric, diverged), space if params else {}
+            study.add_trial(
+                optuna.trial.create_trial(params=params, distributions=distributions, value=value)
             )
-        write_json(log_path, [vars(trial) for trial in trials])
+            shown = f"{job.metric} {value:.4f}" if result else "diverged"
+            log.info(
+                "trial %d of %d: %s with %s", number, tuning.trials, shown, params or "params.yaml"
+            )
+    trials = [
+        Trial(t.params, None if t.value == diverged else t.value)
+        for t in study.trials[: tuning.trials]
+    ]
     finished = [trial for trial in trials if trial.value is not None]
     if not finished:
         raise LensfmError(f"no trial gave a {job.metric}; lower the learning rates of the space")
-    return trials[0], min(finished, key=lambda trial: sign * (trial.value or 0))
+    return trials[0], (min if minimizes else max)(finished, key=lambda trial: trial.value or 0)
 
 
 def _propose(
-    done: list[Trial], space: dict[str, BaseDistribution], sign: int, tuning: Tuning
+    study: optuna.Study, first: int, space: dict[str, BaseDistribution], tuning: Tuning
 ) -> list[dict[str, Any]]:
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    sampler = optuna.samplers.TPESampler(seed=(tuning.seed * 1_000_003 + len(done)) % 2**32)
-    study = optuna.create_study(sampler=sampler)
-    for trial in done[1:]:
-        loss = float("inf") if trial.value is None else sign * trial.value
-        study.add_trial(
-            optuna.trial.create_trial(params=trial.params, distributions=space, value=loss)
-        )
+    """Return the batch that starts at trial `first`. The very first trial changes no param.
+
+    It follows from the earlier batches and the seed alone, so a resumed search is the same search.
+    """
+    sampler = optuna.samplers.TPESampler(seed=(tuning.seed * 1_000_003 + first) % 2**32)
+    earlier = optuna.create_study(sampler=sampler, direction=study.direction)
+    earlier.add_trials(study.trials[1:first])
 
     def short(key: str, value: Any) -> Any:
-        """Three digits, so that the printed command is the very trial."""
+        """Round to three digits, so that the printed command is the very trial."""
         ends = space[key]
         if not isinstance(ends, FloatDistribution):
             return value
         return min(max(float(f"{value:.3g}"), ends.low), ends.high)
 
-    asked = [study.ask(space).params for _ in range(tuning.batch)]
+    asked = [earlier.ask(space).params for _ in range(tuning.batch)]
     batch = [{key: short(key, value) for key, value in params.items()} for params in asked]
-    return batch if done else [{}, *batch[1:]]
+    return batch if first else [{}, *batch[1:]]

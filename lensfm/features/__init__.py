@@ -1,1 +1,1 @@
-"""Tables in, the sparse one-hot matrix in blocks out."""
+"""Encoded users and items, feature groups, and the design matrix in blocks."""

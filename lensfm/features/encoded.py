@@ -1,33 +1,50 @@
 """A dataset with its ids and attributes encoded: all of the matrix that no split can change."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from lensfm.core.arrays import Array, Lists, Ratings, Scale, positions_of
-from lensfm.core.storage import read_bundle, write_bundle
-from lensfm.features.attributes import Entities
-
-if TYPE_CHECKING:
-    from lensfm.datasets.dataset import Dataset
+from lensfm.core.arrays import Array, Csr, positions_of
+from lensfm.core.storage import fields_of, read_bundle, write_bundle
+from lensfm.data.dataset import Dataset
+from lensfm.data.interactions import Interactions, Scale
+from lensfm.features.entities import Entities
 
 INDEX = "features.json"
 
 
 @dataclass(frozen=True)
-class Features:
-    ratings: Ratings
+class EncodedDataset:
+    """Interactions, with the users and items that their rows refer to. See also `Dataset`."""
+
+    ratings: Interactions
     users: Entities
     items: Entities
-    declared_scale: Scale | None
+    declared_scale: Scale | None = None
+    is_log: bool = False
+    contexts: dict[str, list[str]] = field(default_factory=dict)
+    may_repeat: bool = True  # False spares the search for repeated pairs
+    given_test_rows: int = 0
+    test_fault: str | None = None
 
     @cached_property
+    def value_range(self) -> Scale:
+        return float(self.ratings.value.min()), float(self.ratings.value.max())
+
+    @property
     def scale(self) -> Scale:
-        values = self.ratings.value
-        return self.declared_scale or (float(values.min()), float(values.max()))
+        return self.declared_scale or self.value_range
+
+    @property
+    def lacks_ratings(self) -> str | None:
+        """Why there is no rating to predict, or None if there is."""
+        if self.is_log:
+            return "the data is an event log, without ratings"
+        low, high = self.value_range
+        return f"every training rating is {low:g}" if low == high else None
 
     @cached_property
     def user_counts(self) -> Array:
@@ -38,59 +55,100 @@ class Features:
         return np.bincount(self.ratings.item, minlength=len(self.items))
 
     @cached_property
-    def history(self) -> Lists:
-        return Lists.grouped(self.ratings.user, self.ratings.item, len(self.users))
+    def history(self) -> Csr:
+        """Each user's items."""
+        return Csr.from_pairs(self.ratings.user, self.ratings.item, len(self.users))
 
     @cached_property
-    def audience(self) -> Lists:
-        return Lists.grouped(self.ratings.item, self.ratings.user, len(self.items))
+    def audience(self) -> Csr:
+        """Each item's users."""
+        return Csr.from_pairs(self.ratings.item, self.ratings.user, len(self.items))
 
-    def select(self, rows: Array | None = None) -> "Features":
-        """These ratings, with no trace of the others. Whatever is fitted goes through here.
+    def one_per_pair(self, by_context: bool = False) -> "EncodedDataset":
+        """Keep one row of each (user, item) pair, as `Interactions.one_per_pair` does."""
+        if not self.may_repeat:
+            return self
+        ratings = self.ratings.one_per_pair(self.is_log, by_context)
+        return replace(self, ratings=ratings, may_repeat=by_context and bool(self.contexts))
 
-        Users and items that have a rating come first, then those known only from their table.
+    def select(self, rows: Array | None = None, listable: Array | None = None) -> "EncodedDataset":
+        """Keep these rows, and no trace of the others. Whatever is fitted goes through here.
+
+        Users and items that have a row come first. Those known only from their table follow,
+        and of the items only the `listable` ones.
         """
-        part = self if rows is None else replace(self, ratings=self.ratings.take(rows))
-        users, user = _rated_first(self.users, part.user_counts, part.ratings.user)
-        items, item = _rated_first(self.items, part.item_counts, part.ratings.item)
-        ratings = replace(part.ratings, user=user, item=item)
-        return Features(ratings, users, items, self.declared_scale)
+        part = (
+            self
+            if rows is None
+            else replace(self, ratings=self.ratings.take(rows), given_test_rows=0)
+        )
+        users, user = _rated_first(self.users, part.user_counts, part.ratings.user, True)
+        listed = True if listable is None else listable
+        items, item = _rated_first(self.items, part.item_counts, part.ratings.item, listed)
+        contexts, codes = {}, {}
+        for name, labels in self.contexts.items():
+            used = np.flatnonzero(np.bincount(part.ratings.context[name]))
+            contexts[name] = [labels[code] for code in used.tolist()]
+            codes[name] = positions_of(used, len(labels))[part.ratings.context[name]]
+        ratings = replace(part.ratings, user=user, item=item, context=codes)
+        return replace(part, ratings=ratings, users=users, items=items, contexts=contexts)
 
-    def ratings_for(self, users: Entities, items: Entities, rows: Array) -> Ratings:
-        """These ratings, with the rows that their ids have in other tables, or UNKNOWN."""
-        ratings = self.ratings.take(rows)
-        user = users.rows_of(self.users.ids)[ratings.user]
-        return replace(ratings, user=user, item=items.rows_of(self.items.ids)[ratings.item])
+    def renumber(
+        self, rows: Interactions, users: Entities, items: Entities, contexts: dict[str, list[str]]
+    ) -> Interactions:
+        """Number some of this dataset's rows by other tables, with UNKNOWN for what those lack."""
+        codes = {
+            name: codes_of(self.contexts[name], labels)[rows.context[name]]
+            for name, labels in contexts.items()
+            if name in rows.context
+        }
+        user, item = users.rows_of(self.users.ids), items.rows_of(self.items.ids)
+        return replace(rows, user=user[rows.user], item=item[rows.item], context=codes)
 
 
-def _rated_first(entities: Entities, counts: Array, rows: Array) -> tuple[Entities, Array]:
+def codes_of(values: list[str], labels: list[str]) -> Array:
+    """Return the position of each value among a context column's labels, or UNKNOWN."""
+    return Entities(labels, [], []).rows_of(values)
+
+
+def _rated_first(
+    entities: Entities, counts: Array, rows: Array, listable: Array | bool
+) -> tuple[Entities, Array]:
     rated = np.flatnonzero(counts)
     if len(rated) < len(entities):
-        kept = np.concatenate([rated, np.flatnonzero(entities.described & (counts == 0))])
+        kept = np.append(rated, np.flatnonzero(entities.described & listable & (counts == 0)))
         rows = positions_of(kept, len(entities))[rows]
         entities = entities.take(kept)
-    attributes = [attribute.seen_in_first(len(rated)) for attribute in entities.attributes]
+    attributes = [attribute.trained_on(len(rated)) for attribute in entities.attributes]
     return replace(entities, attributes=attributes), rows
 
 
-def encode(dataset: "Dataset") -> Features:
-    return Features(
+def encode(dataset: Dataset) -> EncodedDataset:
+    """One-hot encode a dataset's attributes, and put the users and items that have rows first."""
+    return EncodedDataset(
         dataset.ratings,
         Entities.learn("user", dataset.users, "user" in dataset.integer_ids),
         Entities.learn("item", dataset.items, "item" in dataset.integer_ids),
         dataset.scale,
-    )
+        dataset.is_log,
+        dataset.contexts,
+        dataset.ratings.count_repeats() > 0,
+        dataset.given_test_rows,
+        dataset.test_fault,
+    ).select()
 
 
-def save_features(features: Features, folder: Path) -> None:
-    write_bundle(folder / INDEX, features)
+def save_features(dataset: EncodedDataset, folder: Path) -> None:
+    write_bundle(folder / INDEX, fields_of(dataset))
 
 
-def load_features(folder: str | Path) -> Features:
+def load_features(folder: str | Path) -> EncodedDataset:
+    """Open the encoded dataset that the `features` stage wrote, such as "data/features"."""
     saved = read_bundle(Path(folder) / INDEX)
-    return Features(
-        Ratings(**saved["ratings"]),
-        Entities.restore(saved["users"]),
-        Entities.restore(saved["items"]),
-        saved["declared_scale"] and tuple(saved["declared_scale"]),
-    )
+    parts: dict[str, Any] = {
+        "ratings": Interactions(**saved["ratings"]),
+        "users": Entities.from_state(saved["users"]),
+        "items": Entities.from_state(saved["items"]),
+        "declared_scale": saved["declared_scale"] and tuple(saved["declared_scale"]),
+    }
+    return EncodedDataset(**saved | parts)

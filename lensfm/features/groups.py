@@ -1,4 +1,4 @@
-"""Feature groups: the columns that describe a user or an item."""
+"""Feature groups: the columns of the design matrix that describe a user or an item."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,17 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from lensfm.core.arrays import Array, Lists
-from lensfm.core.errors import LensfmError, suggest
-from lensfm.features.attributes import Attribute, Entities
-from lensfm.features.contexts import CONTEXT_GROUPS, SESSIONS
+from lensfm.core.arrays import Array, Csr
+from lensfm.features.entities import Entities
 
-SIDES = ("user", "item")
-POOLED = {"user": "history", "item": "audience"}
-FROM_RATINGS = ("history", "audience", "user_count", "item_count")
-FAMILIAR_SHARE = 0.07  # of the ratings, held by users or items that have no other
-# MovieLens's own columns are no typos on a dataset that lacks them.
-MOVIELENS_ATTRIBUTES = ("genres", "year", "age", "gender", "occupation", "zip_region")
+COUNT_CENTRE = 30  # log(count / 30) / 2 is near zero mean and unit size on rating data
 
 
 @dataclass(frozen=True)
@@ -30,110 +23,71 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Profiles:
-    """All that the groups of one side are computed from."""
+class GroupInputs:
+    """All that the feature groups of the users, or of the items, are computed from."""
 
     entities: Entities
-    counts: Array  # of training ratings
-    trained: int  # the first so many have an id column
-    partner_ids: Sequence[str] = ()
-    partners: Callable[[], Lists] | None = None  # what each rated, or was rated by
-    # A training row counts itself in `history`, `audience` and the counts, so a query does too.
-    queried: bool = False
+    counts: Array  # of each one's ratings
+    n_trained: int  # rows below this index have training ratings, and so an id column
+    # For `history`, the trained items and each user's items; for `audience`, the reverse.
+    other_ids: Sequence[Any] = ()
+    rated: Callable[[], Csr] | None = None
+    # A training row counts itself in `history`, `audience` and the counts. For a query to look
+    # like one, each count is then one higher.
+    for_query: bool = False
 
 
-def familiarity(counts: Array, trained_counts: Array) -> Array:
-    """From 0 to 1: how far a newcomer with so many ratings is like those that were trained.
-
-    If many were rated just once, an unrated one is most likely as obscure. If few were, it is new,
-    and the groups computed from ratings would lie far outside what their weights were fitted on.
-    """
-    single = np.count_nonzero(trained_counts == 1) / trained_counts.sum()
-    novelty = max(0, 1 - single / FAMILIAR_SHARE)
-    return np.asarray(1 - novelty / np.sqrt(counts + 1), np.float32)
+def unit_rows(pattern: Csr, width: int, counts: Array | None = None) -> csr_array:
+    """Fill each row's n entries with 1 / sqrt(n), or `counts` for n, and add an empty last row."""
+    counts = pattern.sizes if counts is None else counts
+    values = np.repeat(np.maximum(counts, 1).astype(np.float32) ** -0.5, pattern.sizes)
+    indptr = np.append(pattern.indptr, pattern.indptr[-1]).astype(np.int32)
+    return csr_array((values, pattern.indices, indptr), shape=(len(pattern) + 1, width))
 
 
-def unit_rows(lists: Lists, width: int, lengths: Array | None = None) -> csr_array:
-    """A row for each list, with n values of 1/sqrt(n), and an empty last row."""
-    lengths = lists.sizes if lengths is None else lengths
-    values = np.repeat(np.maximum(lengths, 1).astype(np.float32) ** -0.5, lists.sizes)
-    starts = np.append(lists.starts, lists.starts[-1]).astype(np.int32)
-    return csr_array((values, lists.members, starts), shape=(len(lists) + 1, width))
+def one_hot(n_rows: int, width: int) -> csr_array:
+    """Return [n_rows + 1, width], which is the identity on its first `width` rows."""
+    indptr = np.minimum(np.arange(n_rows + 1), width)
+    return unit_rows(Csr(indptr, np.arange(width, dtype=np.int32)), width)
 
 
-def one_each(rows: int, width: int) -> csr_array:
-    """The identity for the first `width` rows."""
-    starts = np.minimum(np.arange(rows + 1), width)
-    return unit_rows(Lists(starts, np.arange(width, dtype=np.int32)), width)
+def _ids(name: str, inputs: GroupInputs) -> Group:
+    labels = inputs.entities.ids[: inputs.n_trained]
+    return Group(name, labels, one_hot(len(inputs.entities), inputs.n_trained))
 
 
-def _ids(name: str, profiles: Profiles) -> Group:
-    labels = profiles.entities.ids[: profiles.trained]
-    return Group(name, labels, one_each(len(profiles.entities), profiles.trained))
+def _implicit_feedback(name: str, inputs: GroupInputs) -> Group:
+    rated = inputs.rated() if inputs.rated else Csr.from_lists([()] * len(inputs.entities))
+    table = unit_rows(rated, len(inputs.other_ids), inputs.counts + inputs.for_query)
+    return Group(name, inputs.other_ids, table)
 
 
-def _partners(name: str, profiles: Profiles) -> Group:
-    lists = profiles.partners() if profiles.partners else Lists.of([()] * len(profiles.entities))
-    table = unit_rows(lists, len(profiles.partner_ids), profiles.counts + profiles.queried)
-    return Group(name, profiles.partner_ids, table)
-
-
-def _count(name: str, profiles: Profiles) -> Group:
-    counts = np.maximum(np.append(profiles.counts, 0) + profiles.queried, 1)
-    values = np.log(counts / 30, dtype=np.float32) / 2  # near zero mean and unit size
+def _log_count(name: str, inputs: GroupInputs) -> Group:
+    counts = np.maximum(np.append(inputs.counts, 0) + inputs.for_query, 1)
+    values = np.log(counts / COUNT_CENTRE, dtype=np.float32) / 2
     return Group(name, ["log"], csr_array(values[:, None]))
 
 
-GROUPS: dict[str, tuple[str, Callable[[str, Profiles], Group]]] = {
-    "user": ("user", _ids),
-    "history": ("user", _partners),
-    "user_count": ("user", _count),
-    "item": ("item", _ids),
-    "audience": ("item", _partners),
-    "item_count": ("item", _count),
+def attribute_group(name: str, entities: Entities) -> Group:
+    attribute = entities.attribute(name)
+    assert attribute
+    labels = attribute.labels[: attribute.n_features]
+    return Group(name, labels, unit_rows(attribute.features, len(labels)))
+
+
+BUILDERS: dict[str, Callable[[str, GroupInputs], Group]] = {
+    "user": _ids,
+    "history": _implicit_feedback,
+    "user_count": _log_count,
+    "item": _ids,
+    "audience": _implicit_feedback,
+    "item_count": _log_count,
 }
 
 
-def build_groups(names: Sequence[str], profiles: Profiles) -> list[Group]:
-    attributes = {attribute.name: attribute for attribute in profiles.entities.attributes}
-
-    def one_hot(attribute: Attribute) -> Group:
-        table = unit_rows(attribute.members, len(attribute.labels))
-        return Group(attribute.name, attribute.labels, table)
-
+def build_groups(names: Sequence[str], inputs: GroupInputs) -> list[Group]:
+    """Build these groups of one side. A name that is not in BUILDERS is an attribute's."""
     return [
-        GROUPS[name][1](name, profiles) if name in GROUPS else one_hot(attributes[name])
+        BUILDERS[name](name, inputs) if name in BUILDERS else attribute_group(name, inputs.entities)
         for name in names
     ]
-
-
-def resolve(
-    asked: Sequence[str], users: Entities, items: Entities, timed: bool
-) -> tuple[dict[str, list[str]], list[str]]:
-    """The groups meant, under "user", "item" and "context", and the names that the data lacks.
-
-    The groups come in one fixed order, so the order of `features:` changes nothing.
-    """
-    names = {name.strip().lower() for name in asked}
-    reserved = [*GROUPS, *CONTEXT_GROUPS, "user_attributes", "item_attributes"]
-    chosen = {"context": [name for name in CONTEXT_GROUPS if name in names and timed]}
-    found = set(chosen["context"])
-    known = [*reserved]
-    for side, entities in zip(SIDES, (users, items), strict=True):
-        columns = [attribute.name for attribute in entities.attributes]
-        if taken := sorted(set(columns) & {*reserved, *SESSIONS}):
-            raise LensfmError(
-                f"the {side}s column {taken[0]!r} has a feature group's name; rename it"
-            )
-        every = f"{side}_attributes"
-        chosen[side] = [
-            name for name, (home, _) in GROUPS.items() if home == side and name in names
-        ]
-        chosen[side] += [name for name in columns if name in names or every in names]
-        found.update(chosen[side], [every] if columns else [])
-        known += columns
-    if unknown := sorted(names - {*known, *MOVIELENS_ATTRIBUTES}):
-        raise LensfmError(f"unknown feature group {unknown[0]!r}; {suggest(unknown[0], known)}")
-    if not found:
-        raise LensfmError(f"the data has none of the features {', '.join(sorted(names))}")
-    return chosen, sorted(names - found)

@@ -1,4 +1,4 @@
-"""The one-hot matrix, kept in blocks: a table for users, one for items, one for each context."""
+"""The one-hot design matrix in blocks: a table for users, one for items, one for each context."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,33 +7,36 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from lensfm.core.arrays import Array, Ratings, stable_order, starts_of
-from lensfm.features.contexts import CONTEXT_GROUPS, SESSIONS, context_keys, context_rows
-from lensfm.features.encoded import Features
-from lensfm.features.groups import Group, Profiles, build_groups, one_each, resolve
+from lensfm.core.arrays import Array, indptr_of
+from lensfm.core.errors import LensfmError
+from lensfm.data.interactions import Interactions
+from lensfm.features.contexts import COLUMN_PREFIX, SESSIONS, context_keys, context_rows
+from lensfm.features.encoded import EncodedDataset
+from lensfm.features.groups import Group, GroupInputs, build_groups, one_hot
+from lensfm.features.names import select_features
 
 
 @dataclass(frozen=True)
 class ContextGroup:
-    """A column for each row. There can be as many as ratings, so the table is made on demand."""
+    """The one-hot columns of a context. There can be as many as ratings, so `table` is lazy."""
 
     name: str
     labels: Array
 
     @property
     def table(self) -> sparse.csr_array:
-        return one_each(len(self.labels), len(self.labels))
+        return one_hot(len(self.labels), len(self.labels))
 
 
 @dataclass(frozen=True)
 class Block:
-    """Rating r has the features in row `rows[r]` of `table`."""
+    """Some columns of the design matrix: rating r has the features in `table[rows[r]]`."""
 
     name: str
     groups: Sequence[Group | ContextGroup]
     rows: Array
-    size: int  # rows of the table, but for the last, which stands for UNKNOWN
-    trained: int  # the first so many have ratings
+    size: int  # the table's rows, without its last, which stands for UNKNOWN
+    n_trained: int  # rows below this index have training ratings
 
     @cached_property
     def table(self) -> sparse.csr_array:
@@ -42,7 +45,7 @@ class Block:
     @cached_property
     def spans(self) -> dict[str, slice]:
         """Each group's columns."""
-        starts = starts_of(np.array([len(group.labels) for group in self.groups], int)).tolist()
+        starts = indptr_of(np.array([len(group.labels) for group in self.groups], int)).tolist()
         return {group.name: slice(*starts[n : n + 2]) for n, group in enumerate(self.groups)}
 
     @property
@@ -51,6 +54,7 @@ class Block:
 
 
 def join_tables(tables: Sequence[sparse.csr_array], rows: int) -> sparse.csr_array:
+    """Put tables side by side, even if there are none."""
     if len(tables) == 1:
         return tables[0]
     return sparse.hstack([sparse.csr_array((rows, 0), dtype=np.float32), *tables], format="csr")
@@ -60,7 +64,7 @@ def join_tables(tables: Sequence[sparse.csr_array], rows: int) -> sparse.csr_arr
 class BlockMatrix:
     """The blocks are "user", "item" and then the contexts, whose keys are in `keys`."""
 
-    features: Features
+    features: EncodedDataset
     blocks: dict[str, Block]
     keys: dict[str, Array]
     left_out: list[str]  # groups that were asked for, and that the data lacks
@@ -76,11 +80,11 @@ class BlockMatrix:
 
     @property
     def nonzeros(self) -> int:
-        """Of the flat matrix."""
+        """The number of non-zeros that the flat matrix would have."""
         return sum(int(np.diff(b.table.indptr)[b.rows].sum()) for b in self.blocks.values())
 
     def counts(self, block: str) -> Array:
-        """The number of ratings in each row of a block's table."""
+        """Return the number of ratings in each row of a block's table."""
         if block in self.keys:
             return np.bincount(self.blocks[block].rows)
         return self.features.user_counts if block == "user" else self.features.item_counts
@@ -91,69 +95,71 @@ class BlockMatrix:
 
     @property
     def factor_blocks(self) -> list[Block]:
-        """They come first. A session has a bias alone."""
+        """The blocks that have factors, which come first. A session has a bias alone."""
         return [block for name, block in self.blocks.items() if name not in SESSIONS]
 
     def has(self, group: str) -> bool:
         return group in self.groups
 
     def to_csr(self) -> sparse.csr_array:
-        """The flat matrix, with a row for each rating."""
+        """Return the flat matrix, with a row for each rating."""
         parts = [block.table[block.rows] for block in self.blocks.values()]
         return sparse.hstack(parts, format="csr")
 
-    def at(self, ratings: Ratings) -> "BlockMatrix":
-        """The same tables and columns, with the rows of other ratings."""
+    def at(self, ratings: Interactions) -> "BlockMatrix":
+        """Return the matrix with the same columns, and a row for each of these ratings."""
         rows = {"user": ratings.user, "item": ratings.item}
         for name, keys in self.keys.items():
-            rows[name] = context_rows(name, keys, ratings.user, ratings.timestamp)
+            rows[name] = context_rows(name, keys, ratings)
         blocks = {name: replace(block, rows=rows[name]) for name, block in self.blocks.items()}
         return replace(self, blocks=blocks)
 
 
-def profiles_of(features: Features, side: str, queried: bool = False) -> Profiles:
-    users, items = np.count_nonzero(features.user_counts), np.count_nonzero(features.item_counts)
+def group_inputs(dataset: EncodedDataset, side: str, for_query: bool = False) -> GroupInputs:
+    """Gather what one side's feature groups are computed from."""
+    n_users, n_items = (
+        int(np.count_nonzero(c)) for c in (dataset.user_counts, dataset.item_counts)
+    )
     if side == "user":
-        own = features.users, features.user_counts, int(users)
-        return Profiles(*own, features.items.ids[:items], lambda: features.history, queried)
-    own = features.items, features.item_counts, int(items)
-    return Profiles(*own, features.users.ids[:users], lambda: features.audience, queried)
+        own = dataset.users, dataset.user_counts, n_users
+        return GroupInputs(*own, dataset.items.ids[:n_items], lambda: dataset.history, for_query)
+    own = dataset.items, dataset.item_counts, n_items
+    return GroupInputs(*own, dataset.users.ids[:n_users], lambda: dataset.audience, for_query)
 
 
-def build_matrix(features: Features, groups: Sequence[str]) -> BlockMatrix:
-    """The matrix of these feature groups, computed from these ratings alone."""
-    if any(np.any(np.diff(np.sign(c)) > 0) for c in (features.user_counts, features.item_counts)):
-        features = features.select()
-    ratings = features.ratings
-    timed = ratings.timestamp is not None
-    chosen, left_out = resolve(groups, features.users, features.items, timed)
+def build_matrix(features: EncodedDataset, groups: Sequence[str]) -> BlockMatrix:
+    """Build the design matrix of these feature groups, from this dataset's rows alone.
+
+    It has a row for each (user, item) pair and context, with the latest rating of a repeated one.
+    """
+    dataset = features.one_per_pair(by_context=True)
+    if any(np.any(np.diff(np.sign(c)) > 0) for c in (dataset.user_counts, dataset.item_counts)):
+        dataset = dataset.select()
+    ratings, selection = dataset.ratings, select_features(groups, dataset)
+    if selection.recent:
+        raise LensfmError("`recent` is no column of the matrix; only ease and softmax take it")
     blocks, keys = {}, {}
     for side, rows in (("user", ratings.user), ("item", ratings.item)):
-        profiles = profiles_of(features, side)
-        built = build_groups(chosen[side], profiles)
-        blocks[side] = Block(side, built, rows, len(profiles.entities), profiles.trained)
-    if chosen["context"] and ratings.timestamp is not None:
-        order = timeline(ratings)
-        user, timestamp = ratings.user[order], ratings.timestamp[order]
-        for name in (block for group in chosen["context"] for block in CONTEXT_GROUPS[group]):
-            keys[name], sorted_rows = _distinct(context_keys(name, user, timestamp))
+        inputs = group_inputs(dataset, side)
+        built = build_groups(selection.sides[side], inputs)
+        blocks[side] = Block(side, built, rows, len(inputs.entities), inputs.n_trained)
+    if selection.contexts:
+        order = ratings.user_time_order()  # in which the keys of sessions are sorted already
+        for name in selection.contexts:
+            every_key = context_keys(name, ratings)
+            assert every_key is not None
+            keys[name], sorted_rows = _distinct(every_key[order])
             rows = np.empty(len(ratings), np.int32)
             rows[order] = sorted_rows
-            size = len(keys[name])
-            blocks[name] = Block(name, [ContextGroup(name, keys[name])], rows, size, size)
-    return BlockMatrix(features, blocks, keys, left_out)
-
-
-def timeline(ratings: Ratings) -> Array:
-    """The order of the ratings by user, and for each user by time."""
-    if ratings.timestamp is None:
-        return stable_order(ratings.user)
-    by_time = stable_order(ratings.timestamp)
-    return by_time[stable_order(ratings.user[by_time])]
+            labels = keys[name]
+            if name.startswith(COLUMN_PREFIX):
+                labels = np.array(dataset.contexts[name.removeprefix(COLUMN_PREFIX)])[labels]
+            blocks[name] = Block(name, [ContextGroup(name, labels)], rows, len(labels), len(labels))
+    return BlockMatrix(dataset, blocks, keys, selection.lacking)
 
 
 def _distinct(keys: Array) -> tuple[Array, Array]:
-    """As np.unique with the inverse, but without a sort where the keys are in order already."""
+    """Do np.unique with the inverse, but without a sort where the keys are in order already."""
     if np.any(keys[1:] < keys[:-1]):
         distinct = np.unique(keys)
         return distinct, np.searchsorted(distinct, keys)

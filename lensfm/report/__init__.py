@@ -1,1 +1,1 @@
-"""Every model's scores in; the summary, its intervals, the curves and the HTML page out."""
+"""Every model's scores as the files in metrics/, as tables, and as the HTML page."""

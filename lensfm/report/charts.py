@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000", "#999999"]
+COLOURS += ["#882255", "#44aa99"]  # and two of Paul Tol's
 WIDTH, HEIGHT = 560, 330
 LEFT, RIGHT, TOP, BOTTOM = 60, 420, 36, 280
 
@@ -37,7 +38,7 @@ def _axis(ticks: Mapping[float, str], start: float, end: float) -> Callable[[flo
 def line_chart(
     title: str, labels: tuple[str, str], lines: Sequence[Line], x_ticks: Mapping[float, str] | None
 ) -> str:
-    """Without `x_ticks`, round numbers are chosen."""
+    """Draw lines with a legend. Without `x_ticks`, round numbers are chosen."""
     size = {"viewBox": f"0 0 {WIDTH} {HEIGHT}", "width": str(WIDTH), "height": str(HEIGHT)}
     font = {"font-family": "sans-serif", "font-size": "12"}
     svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "role": "img"} | size | font)

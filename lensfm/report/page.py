@@ -4,58 +4,73 @@ import math
 from collections.abc import Mapping
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import yaml
 
+from lensfm.evaluation.bootstrap import verdict
 from lensfm.evaluation.diagnostics import COUNT_BINS
-from lensfm.evaluation.metrics import METRICS
+from lensfm.evaluation.metrics import metric_of, names_at
 from lensfm.evaluation.scores import Scores
-from lensfm.report.bootstrap import verdict
 from lensfm.report.charts import COLOURS, Line, line_chart
-from lensfm.report.summary import Estimates
+from lensfm.report.files import Estimates
+
+
+class Column(NamedTuple):
+    name: str
+    label: str
+    best: str  # the model
 
 
 def draw_charts(scores: Mapping[str, Scores]) -> dict[str, str]:
-    """SVG by name. A chart that no model has points for is left out."""
+    """Return each chart's SVG by its name. One that no model has points for is left out."""
     colours = dict(zip(scores, cycle(COLOURS)))
 
-    def lines(name: str) -> list[Line]:
-        found = {model: own.diagnostics.get(name) for model, own in scores.items()}
+    def lines(chart: str) -> list[Line]:
+        found = {model: own.charts.get(chart) for model, own in scores.items()}
         return [Line(model, colours[model], points) for model, points in found.items() if points]
 
-    curves = [
-        Line(f"{model} {rows}", colours[model], points, dashed=rows == "training")
-        for model, own in scores.items()
-        for rows in ("validation", "training")
-        if (
-            points := [
-                (math.log10(p["epoch"]), p[rows]) for p in own.training["curve"] if p.get(rows)
-            ]
-        )
-    ]
-    longest = max(len(own.training["curve"]) for own in scores.values())
+    def curves(metric: str) -> list[Line]:
+        return [
+            Line(f"{model} {rows}", colours[model], points, dashed=rows == "training")
+            for model, own in scores.items()
+            if own.training.get("curve_metric") == metric
+            for rows in ("validation", "training")
+            if (
+                points := [
+                    (math.log10(p["epoch"]), p[rows]) for p in own.training["curve"] if p.get(rows)
+                ]
+            )
+        ]
+
+    longest = max(len(own.training.get("curve", ())) for own in scores.values())
     marks = [first * 10**power for power in range(7) for first in (1, 3)]
     epochs = {math.log10(mark): str(mark) for mark in marks if mark < 3.4 * longest}
     counts = {float(place): label for place, label in enumerate(COUNT_BINS)}
     if calibration := lines("calibration"):
         predicted = [x for line in calibration for x, _ in line.points]
-        calibration.append(
-            Line("ideal", "#999999", [[end(predicted)] * 2 for end in (min, max)], True)
-        )
+        diagonal = [[end(predicted)] * 2 for end in (min, max)]
+        calibration.append(Line("ideal", "#999999", diagonal, dashed=True))
+    by_user, by_item = (f"the {side}'s training ratings" for side in ("user", "item"))
     charts = {
-        "learning-curves": ("Learning curves", ("epoch", "RMSE"), curves, epochs),
+        "learning-curves": ("Learning curves", ("epoch", "RMSE"), curves("rmse"), epochs),
+        "ranking-curves": (
+            "Learning curves of ranking models",
+            ("epoch", "NDCG@10"),
+            curves("ndcg"),
+            epochs,
+        ),
         "calibration": ("Calibration", ("mean prediction", "mean test rating"), calibration, None),
         "error-by-user": (
             "Error by user activity",
-            ("the user's training ratings", "test RMSE"),
+            (by_user, "test RMSE"),
             lines("by_user"),
             counts,
         ),
         "error-by-item": (
             "Error by item popularity",
-            ("the item's training ratings", "test RMSE"),
+            (by_item, "test RMSE"),
             lines("by_item"),
             counts,
         ),
@@ -63,26 +78,41 @@ def draw_charts(scores: Mapping[str, Scores]) -> dict[str, str]:
     return {name: line_chart(*chart) for name, chart in charts.items() if chart[2]}
 
 
+def _columns_by_group(estimates: Estimates, cutoffs: Mapping[str, int]) -> dict[str, list[Column]]:
+    groups: dict[str, list[Column]] = {}
+    for name in names_at(cutoffs):
+        metric = metric_of(name)
+        if values := {model: own[name].value for model, own in estimates.items() if name in own}:
+            best = (min if metric.is_error else max)(values, key=values.__getitem__)
+            at = "".join(f"@{k}" for ending, k in cutoffs.items() if name.endswith(ending))
+            groups.setdefault(metric.group, []).append(Column(name, metric.label + at, best))
+    return groups
+
+
 def render_page(
     scores: Mapping[str, Scores],
     estimates: Estimates,
+    results: Mapping[str, Any],
     charts: Mapping[str, str],
     params: Mapping[str, Any],
     data: Mapping[str, Any],
 ) -> str:
-    best = {}
-    for name, metric in METRICS.items():
-        values = {model: own[name].value for model, own in estimates.items() if name in own}
-        if values:
-            best[name] = (min if metric.is_error else max)(values, key=values.__getitem__)
-    settings = {model: own.training["settings"] for model, own in scores.items()}
+    """Fill in page.html. `results` has the baselines and notes, and `data` is the summary."""
+    evaluated = {model: own for model, own in scores.items() if own.per_user}
+    first = next(iter(evaluated.values()), None)
+    settings = {
+        model: own.training["settings"] | own.training.get("chosen", {})
+        for model, own in evaluated.items()
+    }
     template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     return environment.from_string(template).render(
-        scores=scores,
-        first=next(iter(scores.values())),
+        scores=evaluated,
+        first=first,
         estimates=estimates,
-        best=best,
+        groups=_columns_by_group(estimates, first.protocol["cutoffs"]) if first else {},
+        baselines=results["baselines"],
+        notes=results["notes"],
         verdict=verdict,
         charts=charts,
         dataset=params["dataset"],

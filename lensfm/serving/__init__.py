@@ -1,1 +1,1 @@
-"""Using a fitted model on new input: queries, newcomers, and matrices for other tools."""
+"""Using a trained model by ids and titles: the `Model` class, and the readers of its inputs."""

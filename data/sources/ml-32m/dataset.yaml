@@ -2,6 +2,7 @@
 scale: [0.5, 5]
 ratings: {file: ratings.csv, separator: ","}
 items: {file: movies.csv, separator: ","}
+links: {file: links.csv, separator: ","}
 release:
   sha256: e4a68655d7386b8f95f2f2424b2ff975dfdd15ffd59e0d864a14dca43e99d6ee
   folder: ml-32m

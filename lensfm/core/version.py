@@ -1,0 +1,44 @@
+"""One version of the code: a project's results come from the lensfm that it pins."""
+
+import hashlib
+import re
+from functools import cache
+from pathlib import Path
+
+from lensfm.core.errors import LensfmError
+
+PACKAGE = Path(__file__).parents[1]
+REQUIREMENTS = Path("requirements.txt")
+HASH_LINE = re.compile(r"^# lensfm code: (\w+)\s*?$", re.MULTILINE)
+
+
+@cache
+def code_hash(package: Path = PACKAGE) -> str:
+    """Hash a package's Python files, whatever their line endings."""
+    files = sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py"))
+    sources = [(package / name).read_bytes() for name in files if not name.startswith("template/")]
+    return hashlib.sha256(b"".join(sources).replace(b"\r\n", b"\n")).hexdigest()[:16]
+
+
+def check_version(project: Path) -> None:
+    """Refuse to work on a project with other code than the one that its stages depend on."""
+    if (own := project / "lensfm").joinpath("__init__.py").is_file():  # a checkout of lensfm
+        if own.samefile(PACKAGE) or code_hash(own) == code_hash():
+            return
+        if (project / "stages").is_dir():
+            raise LensfmError(
+                "this project has its own copy of lensfm 0.1; to upgrade it, "
+                "run `git rm -r lensfm stages dvc.yaml`, `lensfm pin` and `dvc repro`"
+            )
+        raise LensfmError(
+            f"this is the lensfm in {PACKAGE}, not this checkout; run `pip install -e .`"
+        )
+    requirements = project / REQUIREMENTS
+    pinned = requirements.is_file() and HASH_LINE.search(requirements.read_text("utf-8"))
+    if not pinned:
+        raise LensfmError(f"{REQUIREMENTS} does not pin lensfm; run `lensfm pin`")
+    if pinned[1] != code_hash():
+        raise LensfmError(
+            f"the installed lensfm is not the one that {REQUIREMENTS} pins; install that with "
+            f"`pip install --force-reinstall -r {REQUIREMENTS}`, or pin this one: `lensfm pin`"
+        )

@@ -1,0 +1,1 @@
+"""Download, read and validate a dataset; filter and split its interactions."""

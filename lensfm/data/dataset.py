@@ -1,0 +1,130 @@
+"""A checked dataset, and its form on disk."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lensfm.core.storage import write_json
+from lensfm.data.interactions import Interactions, Scale
+
+# The users or the items by column: the id under "user" or "item", then the LABELS, and for each
+# attribute a float, a list of categories or None.
+EntityColumns = dict[str, list[Any]]
+LABELS = ("title", "imdb")
+
+
+def attribute_names(columns: EntityColumns, side: str) -> list[str]:
+    return [name for name in columns if name not in (side, *LABELS)]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Ratings or events, whose `user` and `item` are rows of `users` and `items`."""
+
+    ratings: Interactions
+    users: EntityColumns
+    items: EntityColumns
+    scale: Scale | None  # as declared; otherwise it is taken from the training rows
+    is_log: bool = False  # the rows are events, with weights in place of ratings
+    contexts: dict[str, list[str]] = field(default_factory=dict)  # each column's values
+    given_test_rows: int = 0  # so many rows at the end are from the `test` table
+    integer_ids: frozenset[str] = frozenset()
+    notes: list[str] = field(default_factory=list)
+    test_fault: str | None = None  # why a `test` table could not be read
+
+    def summary(self) -> dict[str, Any]:
+        ratings, times = self.ratings, self.ratings.timestamp
+        span = None if times is None else np.array([times.min(), times.max()], "datetime64[s]")
+        repeats = ratings.count_repeats()
+        return {
+            "rows": len(ratings),
+            "repeated_pairs": repeats,
+            "ratings": len(ratings) - repeats,
+            "event_log": self.is_log,
+            "given_test_rows": self.given_test_rows,
+            "test_fault": self.test_fault,
+            "users": int(np.count_nonzero(np.bincount(ratings.user))),
+            "items": int(np.count_nonzero(np.bincount(ratings.item))),
+            "scale": self.scale or (float(ratings.value.min()), float(ratings.value.max())),
+            "scale_declared": self.scale is not None,
+            "time_span": None if span is None else [str(moment) for moment in span],
+            "context_columns": list(self.contexts),
+            "user_attributes": attribute_names(self.users, "user"),
+            "item_attributes": attribute_names(self.items, "item"),
+            "numeric_attributes": [
+                name
+                for table in (self.users, self.items)
+                for name, values in table.items()
+                if any(isinstance(value, float) for value in values)
+            ],
+            "notes": self.notes,
+        }
+
+
+def describe(summary: dict[str, Any]) -> str:
+    """Put a dataset's summary in words."""
+    span = summary["time_span"]
+    rows, values = ("events", "weights") if summary["event_log"] else ("ratings", "scale")
+    lines = [
+        f"{summary['rows']:,} {rows} by {summary['users']:,} users of {summary['items']:,} items "
+        f"({summary['repeated_pairs']:,} repeat a pair)",
+        "{} {:g} to {:g}; ".format(values, *summary["scale"])
+        + (f"from {span[0][:10]} to {span[1][:10]}" if span else "no timestamps"),
+        "; ".join(
+            f"{side} attributes: {', '.join(summary[f'{side}_attributes']) or 'none'}"
+            for side in ("user", "item", "numeric")
+        ),
+    ]
+    if summary["context_columns"]:
+        lines.append(f"context columns: {', '.join(summary['context_columns'])}")
+    return "\n".join(lines + summary["notes"])
+
+
+def save_dataset(dataset: Dataset, folder: Path) -> dict[str, Any]:
+    """Write the dataset's tables as Parquet, and return its summary."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    ratings, summary = dataset.ratings, dataset.summary()
+    columns = {"user_row": ratings.user, "item_row": ratings.item, "rating": ratings.value}
+    if ratings.timestamp is not None:
+        columns["timestamp"] = ratings.timestamp
+    columns |= {f"context:{name}": codes for name, codes in ratings.context.items()}
+    pq.write_table(pa.table(columns), folder / "ratings.parquet", use_dictionary=["rating"])
+    pq.write_table(pa.table(dataset.users), folder / "users.parquet")
+    pq.write_table(pa.table(dataset.items), folder / "items.parquet")
+    write_json(folder / "contexts.json", dataset.contexts)
+    write_json(folder / "summary.json", summary)
+    return summary
+
+
+def load_dataset(folder: Path) -> Dataset:
+    import pyarrow.parquet as pq
+
+    ratings, users, items = (
+        pq.ParquetFile(folder / f"{name}.parquet").read() for name in ("ratings", "users", "items")
+    )
+    summary, contexts = (
+        json.loads((folder / f"{name}.json").read_bytes()) for name in ("summary", "contexts")
+    )
+    columns = {name: ratings[name].to_numpy() for name in ratings.column_names}
+    return Dataset(
+        Interactions(
+            columns["user_row"],
+            columns["item_row"],
+            columns["rating"],
+            columns.get("timestamp"),
+            {name: columns[f"context:{name}"] for name in contexts},
+        ),
+        users.to_pydict(),
+        items.to_pydict(),
+        tuple(summary["scale"]) if summary["scale_declared"] else None,
+        summary["event_log"],
+        contexts,
+        summary["given_test_rows"],
+        notes=summary["notes"],
+        test_fault=summary["test_fault"],
+    )

@@ -1,0 +1,117 @@
+"""An encoded dataset, divided into training rows and test rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from lensfm.core.arrays import UNKNOWN, Array, find
+from lensfm.core.errors import LensfmError
+from lensfm.core.storage import fields_of
+from lensfm.data.filters import Filter
+from lensfm.data.interactions import Interactions
+from lensfm.data.splits import Partition, Split, partition
+from lensfm.features.encoded import EncodedDataset
+
+
+class TooFewRows(LensfmError):
+    """A split left one side empty."""
+
+
+@dataclass(frozen=True)
+class Holdout:
+    dataset: EncodedDataset
+    split: Split
+    parts: Partition
+
+    @staticmethod
+    def of(dataset: EncodedDataset, split: Split, cv_fold: int | None = None) -> "Holdout":
+        """Split a dataset. It is an error if either side is empty."""
+        is_given = split.method == "given" and cv_fold is None
+        if is_given and not dataset.given_test_rows:
+            needs = "split method given needs a `test` table beside `ratings`"
+            raise LensfmError(dataset.test_fault or needs)
+        parts = partition(dataset.ratings, split, dataset.given_test_rows, cv_fold)
+        if not (parts.train.any() and parts.test.any()):
+            each = " for each user" * (split.kind in ("user_temporal", "user_random", "last"))
+            raise TooFewRows(
+                f"too few ratings ({len(dataset.ratings):,}){each}: "
+                f"the split leaves no {'test' if parts.train.any() else 'training'} rows"
+            )
+        holdout = Holdout(dataset, split, parts)
+        if is_given and dataset.may_repeat:
+            holdout._check_disjoint()
+        return holdout
+
+    @staticmethod
+    def load(dataset: EncodedDataset, split: Split, folder: Path) -> "Holdout":
+        masks = (np.load(folder / f"{name}.npy") for name in ("train", "test", "history"))
+        return Holdout(dataset, split, Partition(*masks))
+
+    def save(self, folder: Path) -> None:
+        for name, mask in fields_of(self.parts).items():
+            np.save(folder / f"{name}.npy", mask)
+
+    def _check_disjoint(self) -> None:
+        rows, test = self.dataset.ratings, np.flatnonzero(self.parts.test)
+        keys = rows.pair_keys()
+        shared = test[find(np.sort(keys[self.parts.train]), keys[test]) != UNKNOWN]
+        if len(shared):
+            user = self.dataset.users.ids[rows.user[shared[0]]]
+            item = self.dataset.items.ids[rows.item[shared[0]]]
+            raise LensfmError(
+                f"{len(shared):,} rows of the test table have a pair that is also in training, "
+                f"such as user {user!r} and item {item!r}; remove them from one table"
+            )
+
+    def training(self) -> EncodedDataset:
+        """Return the training rows alone."""
+        parts, rule = self.parts, self.split.filter
+        passed = (
+            parts.train
+            if self.split.method == "given"
+            else parts.train | parts.test | parts.history
+        )
+        return _select(self.dataset, rule, parts.train, passed)
+
+    @cached_property
+    def test(self) -> Interactions:
+        """The test rows, one for each pair and context."""
+        source = _binarized(self.dataset, self.split.filter)
+        rows = source.ratings.take(self.parts.test)
+        return rows.one_per_pair(source.is_log, True) if self.dataset.may_repeat else rows
+
+    @property
+    def history(self) -> Interactions:
+        """The rows of held-out users that a model is shown at test time."""
+        return _binarized(self.dataset, self.split.filter).ratings.take(self.parts.history)
+
+
+def filtered(
+    dataset: EncodedDataset, rule: Filter, with_test_table: bool = False
+) -> EncodedDataset:
+    """Return all rows that pass a filter, for a fit that is not tested."""
+    if rule == Filter() and (with_test_table or not dataset.given_test_rows):
+        return dataset
+    n_rows = len(dataset.ratings)
+    passed = rule.apply(
+        dataset.ratings,
+        np.arange(n_rows) < n_rows - dataset.given_test_rows * (not with_test_table),
+    )
+    return _select(dataset, rule, passed, passed)
+
+
+def _binarized(dataset: EncodedDataset, rule: Filter) -> EncodedDataset:
+    if not rule.binarize:
+        return dataset
+    events = replace(dataset.ratings, value=np.ones(len(dataset.ratings)))
+    return replace(dataset, ratings=events, is_log=True, declared_scale=None)
+
+
+def _select(dataset: EncodedDataset, rule: Filter, rows: Array, passed: Array) -> EncodedDataset:
+    """Select these rows. Under a filter, an item with no row in `passed` leaves the catalogue."""
+    listable = None
+    if rule.drops_rows:
+        listable = np.bincount(dataset.ratings.item[passed], minlength=len(dataset.items)) > 0
+    return _binarized(dataset, rule).select(rows, listable)

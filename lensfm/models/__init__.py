@@ -1,0 +1,1 @@
+"""Recommenders, which fit, and the scorers that they return. `base.py` has the interface."""

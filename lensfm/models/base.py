@@ -1,0 +1,243 @@
+"""The model interface: a `Recommender` fits on `TrainingData`, and returns a `Scorer`.
+
+Splitting, evaluation, top-N lists, storage, tuning and the command line see nothing else.
+"""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from lensfm.core.arrays import UNKNOWN, Array, Csr
+from lensfm.core.errors import LensfmError
+from lensfm.core.settings import Settings
+from lensfm.core.storage import fields_of
+from lensfm.core.threads import parallel_map, serial_blas, slices
+from lensfm.data.interactions import Interactions
+from lensfm.data.relevance import Grades
+from lensfm.data.splits import Split
+from lensfm.features.encoded import EncodedDataset
+from lensfm.features.entities import Entities
+from lensfm.features.names import Selection, select_features
+from lensfm.models.queries import Histories, Known, NewUsers, Pairs, Queries
+
+Asked = TypeVar("Asked", Queries, Pairs)
+
+SCORES_IN_CACHE = 1 << 20
+MAX_SCORES = 1 << 22  # that one thread holds at a time
+
+
+def query_batches(n_queries: int, n_items: int) -> list[slice]:
+    """Cut queries into batches that are long enough for a fast product, and bounded in memory."""
+    return slices(
+        n_queries, max(1, min(max(256, SCORES_IN_CACHE // n_items), MAX_SCORES // n_items))
+    )
+
+
+class Unsupported(LensfmError):
+    """A scorer lacks an optional ability."""
+
+
+class Contribution(NamedTuple):
+    """One term of a score."""
+
+    group: str  # such as "history", "genres" or "bias"
+    feature: str  # such as a title or "Drama"
+    value: float
+
+
+class Scorer:
+    """A fitted model. A subclass implements `score_items` or `predict`; each defaults to the other.
+
+    The other methods are optional. A dataclass of arrays and JSON values is saved as it is.
+    """
+
+    def score_items(self, queries: Queries) -> Array:
+        """Return a new array of [queries, items], in which a higher score is a better item."""
+        n_items = queries.n_items
+        context = {name: np.repeat(codes, n_items) for name, codes in queries.context.items()}
+        row, user = np.repeat(queries.row, n_items), np.repeat(queries.user, n_items)
+        item = np.tile(np.arange(n_items), len(queries))
+        pairs = Pairs(queries.known, row, user, item, None, context)
+        return self.predict(pairs).reshape(-1, n_items)
+
+    def predict(self, pairs: Pairs) -> Array:
+        """Return each pair's score, which is its rating if the recommender `predicts_ratings`."""
+        if type(self).score_items is Scorer.score_items:
+            raise LensfmError(f"{type(self).__name__} needs a method score_items or predict")
+
+        def look_up(queries: Queries, query: Array, item: Array) -> Array:
+            return np.where(item == UNKNOWN, 0, self.score_items(queries)[query, item])
+
+        return predict_by_query(pairs, len(pairs.known.items), look_up)
+
+    def knows(self, queries: Queries) -> Array:
+        """Tell which users it has anything to rank by. The others get the most popular items."""
+        return queries.history_sizes > 0
+
+    def predict_with_std(self, pairs: Pairs) -> tuple[Array, Array]:
+        """Return `predict`, and the standard deviation of each rating."""
+        raise Unsupported("only a model with `solver: gibbs` gives a standard deviation")
+
+    def similar_items(self, item: int) -> Array:
+        """Return every item's similarity to this one, with NaN where it can't tell."""
+        raise Unsupported("this model can't tell which items are alike")
+
+    def explain(self, query: Queries, item: int) -> list[Contribution]:
+        """Return terms that sum to one item's score for one query."""
+        raise Unsupported("this model can't explain its scores")
+
+    def fold_in(self, new: NewUsers) -> "Scorer":
+        """Return a scorer that has these users too. By default it sees only their histories."""
+        return FoldedByHistory(self, new.rows)
+
+    def with_items(self, items: Entities, rows: Array) -> "Scorer":
+        """Return a scorer that has these unrated items too, in these rows."""
+        raise Unsupported("this model can't take new items")
+
+    @property
+    def ranks_new_items(self) -> bool:
+        """Whether `with_items` gives them scores that mean something, and not just zeros."""
+        return True
+
+    def state(self) -> dict[str, Any]:
+        """Return JSON values, arrays and other scorers, from which `from_state` rebuilds it."""
+        return fields_of(self)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(**state)
+
+
+def predict_by_query(
+    pairs: Pairs, row_length: int, score: Callable[[Queries, Array, Array], Array]
+) -> Array:
+    """Score pairs in batches of users, by `score(queries, each pair's query, each pair's item)`.
+
+    `row_length` is the number of floats that `score` holds for each query.
+    """
+    queries, positions = pairs.by_query()
+    out = np.empty(len(pairs))
+
+    def work(part: slice) -> None:
+        own: Csr = positions.take(np.arange(part.start, part.stop))
+        out[own.indices] = score(queries.take(part), own.entry_rows, pairs.item[own.indices])
+
+    with serial_blas():
+        parallel_map(work, query_batches(len(queries), row_length))
+    return out
+
+
+def cosines(vectors: Array, item: int) -> Array:
+    """Return the cosine of each row of [items, factors] with one row; NaN for a row of zeros."""
+    if not vectors.shape[1]:
+        raise Unsupported("this model has no factors, so it can't tell which items are alike")
+    lengths = np.sqrt(np.einsum("nk,nk->n", vectors, vectors))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.asarray(np.einsum("nk,k->n", vectors, vectors[item]) / lengths / lengths[item])
+
+
+@dataclass(frozen=True)
+class FoldedByHistory(Scorer):
+    """Shows a scorer the folded-in users with their new histories, and UNKNOWN as their `user`."""
+
+    inner: Scorer
+    rows: Array
+
+    def _anonymous(self, asked: Asked) -> Asked:
+        return replace(asked, user=np.where(np.isin(asked.row, self.rows), UNKNOWN, asked.user))
+
+    def score_items(self, queries: Queries) -> Array:
+        return self.inner.score_items(self._anonymous(queries))
+
+    def predict(self, pairs: Pairs) -> Array:
+        return self.inner.predict(self._anonymous(pairs))
+
+    def knows(self, queries: Queries) -> Array:
+        return self.inner.knows(self._anonymous(queries))
+
+    def similar_items(self, item: int) -> Array:
+        return self.inner.similar_items(item)
+
+    def explain(self, query: Queries, item: int) -> list[Contribution]:
+        return self.inner.explain(self._anonymous(query), item)
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """The training rows, and the protocol by which the model will be judged."""
+
+    dataset: EncodedDataset
+    split: Split = field(default_factory=Split)
+    repeats: bool = False  # items that the user already has may be recommended
+    # What the fit reports, such as its `epochs` and learning `curve`; it is saved with the model.
+    log: dict[str, Any] = field(default_factory=dict)
+
+    def with_new_log(self) -> "TrainingData":
+        """Return a copy for another fit, which shares all that has been computed so far."""
+        twin = copy(self)
+        vars(twin)["log"] = {}
+        return twin
+
+    @property
+    def n_users(self) -> int:
+        return len(self.dataset.users)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.dataset.items)
+
+    @cached_property
+    def interactions(self) -> Interactions:
+        """Every event of a log, or the latest rating of each pair and context."""
+        if self.dataset.may_repeat and self.dataset.lacks_ratings:
+            return self.dataset.ratings
+        return self.dataset.one_per_pair(by_context=True).ratings
+
+    @cached_property
+    def pairs(self) -> EncodedDataset:
+        """The dataset with one row for each (user, item) pair."""
+        return self.dataset.one_per_pair()
+
+    def to_csr(self) -> Any:
+        """Return a SciPy matrix of [users, items], with each pair's rating or highest weight."""
+        return Histories.of(self.pairs.ratings, self.n_users, False).to_csr(self.n_items)
+
+    @cached_property
+    def grades(self) -> Grades:
+        values = self.pairs.ratings.value
+        if self.dataset.is_log:
+            return Grades.of_weights(values)
+        if self.split.filter.min_rating is not None:
+            return Grades.of_positives(values)
+        return Grades.of_ratings(values, self.dataset.scale)
+
+    def known(self, in_time_order: bool) -> Known:
+        histories = Histories.of(self.interactions, self.n_users, in_time_order)
+        return Known(self.dataset.users, self.dataset.items, histories, self.grades.dislike)
+
+
+class Recommender(Settings):
+    """One entry of `models:`. A subclass adds its keys as fields, and implements `fit`."""
+
+    predicts_ratings: ClassVar[bool] = False  # otherwise its scores only order items
+    uses_order: ClassVar[bool] = True  # False spares the sorting of histories by time
+
+    solver: str
+    features: list[str] = []
+    seed: int = Field(default=0, ge=0, lt=2**63)
+
+    def fit(self, data: TrainingData) -> Scorer:
+        raise NotImplementedError
+
+    def check(self, dataset: EncodedDataset) -> None:
+        """Refuse, before any fit, settings that can't work on this dataset."""
+        if self.features:
+            self.check_features(select_features(self.features, dataset))
+
+    def check_features(self, selection: Selection) -> None:
+        """Refuse the feature groups that this solver can't use."""

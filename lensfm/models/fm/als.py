@@ -1,0 +1,71 @@
+"""The FM by alternating least squares (Zhou and others, 2008)."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import Field
+
+from lensfm.core.threads import parallel_map
+from lensfm.features.matrix import build_matrix
+from lensfm.features.names import Selection
+from lensfm.models.base import Scorer, TrainingData
+from lensfm.models.fm.checks import check_fits, require_ids
+from lensfm.models.fm.embeddings import precompute
+from lensfm.models.fm.weights import FMWeights, Prior
+from lensfm.models.iterative import Epoch, Epochs, Rank
+from lensfm.models.rating import RatingRecommender
+from lensfm.models.scaling import TargetScaling
+
+
+class ALS(RatingRecommender):
+    """Prediction: the FM without the pairs of two features of one block.
+
+    Loss: the squared errors, plus `regularization * sqrt(n + 10) * (w^2 / 2 + |v|^2)` for each
+    user, item and context with n ratings. The other features and the sessions have fixed ridges,
+    which are multiples of `regularization`. Update: each vector in turn becomes the exact minimum.
+    """
+
+    rank: Rank = 32
+    epochs: Epochs = 15
+    regularization: float = Field(default=1.15, gt=0)
+    feature_ridge: float = Field(default=40, gt=0)
+    session_ridge: float = Field(default=20, gt=0)
+    init_std: float = Field(default=0.1, gt=0)
+
+    def check_features(self, selection: Selection) -> None:
+        super().check_features(selection)
+        require_ids(selection)
+
+    def run(self, data: TrainingData) -> Iterator[Epoch]:
+        from lensfm.models.fm.alternating import AlsState
+
+        matrix = build_matrix(data.dataset, self.features)
+        check_fits(matrix, 24 * (self.rank + 16), 80)
+        ratings = matrix.features.ratings.value
+        scaling = TargetScaling.of(ratings)
+        state = AlsState(matrix, self.rank, scaling.targets(ratings), with_means=False)
+        state.initialize(np.random.default_rng(self.seed), self.init_std)
+        precision = np.full((1, 1 + self.rank), self.regularization)
+        precision[0, 0] /= 2
+        session_precision = self.session_ridge * self.regularization
+        prior = Prior(precision, 0.5, 10.0, [session_precision] * len(state.sessions))
+        for block in state.blocks.values():
+            block.set_prior(prior)
+            block.group_precision[:] = self.feature_ridge * self.regularization
+        for session in state.sessions.values():
+            session.precision = session_precision
+        with_features = [block for block in state.blocks.values() if block.groups]
+
+        def weights() -> FMWeights:
+            return FMWeights(matrix, scaling, state.point_weights(), prior)
+
+        for _ in range(self.epochs):
+            for name in state.blocks:
+                state.update_vectors(name)
+            parallel_map(lambda block: block.update_features(), with_features)
+            rmse = state.update_residuals()
+            state.update_sessions()
+            yield Epoch(scaling.scale * rmse, weights)
+
+    def to_scorer(self, weights: FMWeights, data: TrainingData) -> Scorer:
+        return precompute(weights, data.split)

@@ -1,0 +1,134 @@
+"""The Gibbs sampler's Markov chain over the weights, their priors and the noise."""
+
+import numpy as np
+
+from lensfm.core.arrays import Array
+from lensfm.core.threads import parallel_map
+from lensfm.features.matrix import BlockMatrix
+from lensfm.features.names import SIDES
+from lensfm.models.fm.alternating import MOST_CHUNKS, AlsState, FactorBlock
+from lensfm.models.kernels import least_squares as kernels
+from lensfm.models.kernels.least_squares import BIAS, Draw
+
+# Each precision of weights has the prior Gamma(1/2, rate = square / 2), as if one more weight with
+# this square had been observed.
+FACTOR_PSEUDO_SQUARE = 0.01
+BIAS_PSEUDO_SQUARE = 0.1
+PLAIN_SWEEPS = 10  # before over-relaxation starts, since from a cold start it would only overshoot
+# Where the chain starts. A context has few rows, so its factors would be slow to shrink.
+INITIAL_STD = 0.1
+INITIAL_PRECISION = {"side": 15, "context": 1000, "bias": 10, "feature": 30, "session": 40}
+
+
+class Chain:
+    """The model is, for the targets y and with every precision unknown:
+
+        y ~ Normal(FM(x), 1 / (alpha * tau_user * tau_item))
+        tau ~ Gamma(degrees_of_freedom / 2, rate = degrees_of_freedom / 2)
+        a user's or item's vector ~ Normal(the sum of its other features' weights, 1 / lambda)
+        a feature's weights ~ Normal(0, 1 / lambda of its group)
+
+    Each lambda has one value for the bias and one for each factor.
+    """
+
+    def __init__(
+        self,
+        matrix: BlockMatrix,
+        rank: int,
+        targets: Array,
+        seed: int,
+        over_relaxation: float,
+        degrees_of_freedom: float,
+    ) -> None:
+        self.state = state = AlsState(matrix, rank, targets, with_means=True)
+        self.over_relaxation, self.degrees_of_freedom = over_relaxation, degrees_of_freedom
+        self.rng = np.random.default_rng(seed)
+        # Whatever may run on a thread of its own draws from a random stream of its own.
+        self.block_rngs = dict(zip(state.blocks, self.rng.spawn(len(state.blocks)), strict=True))
+        self.chunk_rngs = self.rng.spawn(MOST_CHUNKS if state.sessions else 0)
+        self.sweeps, self.relaxation = 0, 1.0
+        state.initialize(self.rng, INITIAL_STD)
+        for name, block in state.blocks.items():
+            block.precision[:] = INITIAL_PRECISION["side" if name in SIDES else "context"]
+            block.precision[BIAS] = INITIAL_PRECISION["bias"]
+            block.group_precision[:] = INITIAL_PRECISION["feature"]
+        for session in state.sessions.values():
+            session.precision = INITIAL_PRECISION["session"]
+        self.alpha, self.tau = 1.0, np.ones(len(state.vectors))
+        # Each block's noise for its next update is drawn ahead, while the blocks run side by side.
+        self.next_noise = {
+            name: self._noise(self.block_rngs[name], block.n_rows, state.size)
+            for name, block in state.blocks.items()
+        }
+
+    def sweep(self) -> float:
+        """Draw each unknown from its conditional posterior, and return the draw's training RMSE."""
+        state = self.state
+        for name in state.blocks:
+            state.update_vectors(name, Draw(self.next_noise[name], self.relaxation))
+        rmse = state.update_residuals()
+        if state.sessions:
+            self._draw_sessions()
+        # One pass over the residuals serves one side, so the users and the items take turns.
+        self._draw_noise_precisions(state.blocks[SIDES[self.sweeps % 2]])
+        self.sweeps += 1
+        self.relaxation = self.over_relaxation if self.sweeps >= PLAIN_SWEEPS else 1.0
+        parallel_map(self._draw_features_and_precisions, list(state.blocks.values()))
+        return rmse
+
+    def _noise(self, rng: np.random.Generator, *shape: int) -> Array:
+        """Draw the noise of an over-relaxed update (Adler, 1981).
+
+        A relaxation r above 1 puts the new value on the far side of the conditional mean, which
+        crosses the posterior in fewer sweeps. Noise of variance 2 / r - 1 keeps it the posterior.
+        """
+        noise = rng.standard_normal(shape, np.float32)
+        noise *= np.float32((2 / self.relaxation - 1) ** 0.5)
+        return noise
+
+    def _draw_sessions(self) -> None:
+        """Draw the session biases, and then their precisions."""
+        state = self.state
+        state.map_users(kernels.rating_precisions, state.sqrt_precision, state.rating_precision)
+        state.update_sessions(
+            lambda chunk, n: self._noise(self.chunk_rngs[chunk], n), self.relaxation
+        )
+        for session in state.sessions.values():
+            squares = BIAS_PSEUDO_SQUARE + _column_squares(session.bias)
+            session.precision = float(_draw_precision(self.rng, len(session.bias), squares))
+
+    def _draw_features_and_precisions(self, block: FactorBlock) -> None:
+        """Draw one block's feature weights, and then the lambda of its ids and of each group."""
+        rng, size = self.block_rngs[block.name], self.state.size
+        block.update_features(
+            Draw(self._noise(rng, len(block.feature_weights), size), self.relaxation)
+        )
+        pseudo_squares = np.full(len(block.precision), FACTOR_PSEUDO_SQUARE)
+        pseudo_squares[BIAS] = BIAS_PSEUDO_SQUARE
+        precisions = [block.precision, *block.group_precision]
+        weights = [block.id_weights, *block.by_group(block.feature_weights)]
+        for precision, own in zip(precisions, weights, strict=True):
+            precision[:] = _draw_precision(rng, len(own), pseudo_squares + _column_squares(own))
+        self.next_noise[block.name] = self._noise(rng, block.n_rows, size)
+
+    def _draw_noise_precisions(self, block: FactorBlock) -> None:
+        """Draw the tau of the users or of the items, and then alpha."""
+        state, freedom, tau = self.state, self.degrees_of_freedom, self.tau[block.span]
+        sums = state.map_users(kernels.weighted_squares, state.sqrt_precision, state.residuals)
+        squares = sum(each[block.span] for each in sums) / tau  # weighted by all but this tau
+        tau[:] = self.rng.gamma((freedom + block.counts) / 2, 2 / (freedom + squares))
+        total = 1 + (tau * squares).sum() / self.alpha  # weighted by all but alpha; 1 is its prior
+        self.alpha = float(_draw_precision(self.rng, len(state.targets), total))
+        # Each rating has one user, so the users' rows can carry alpha.
+        state.sqrt_precision[:] = np.sqrt(self.tau)
+        state.sqrt_precision[state.blocks["user"].span] *= np.float32(self.alpha**0.5)
+
+
+def _column_squares(values: Array) -> Array:
+    exact = float if len(values) > 1 << 16 else None  # a long float32 sum loses its small terms
+    return np.asarray(np.einsum("n...,n...->...", values, values, dtype=exact))
+
+
+def _draw_precision(rng: np.random.Generator, count: int, squares: Array) -> Array:
+    """Draw the precision of `count` normal values, given their squares and the prior's one."""
+    return np.asarray(rng.standard_gamma((1 + count) / 2, np.shape(squares)) * 2 / squares)

@@ -1,0 +1,81 @@
+"""The Bayesian factorization machine (Freudenthaler and others, 2011), by Gibbs sampling."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+
+from lensfm.features.matrix import build_matrix
+from lensfm.features.names import Selection
+from lensfm.models.base import Scorer, TrainingData
+from lensfm.models.fm.checks import check_fits, require_ids
+from lensfm.models.fm.embeddings import precompute
+from lensfm.models.fm.weights import FMWeights
+from lensfm.models.iterative import Epoch, Epochs, Rank
+from lensfm.models.rating import RatingRecommender
+from lensfm.models.scaling import TargetScaling
+
+ALWAYS_ALLOWED = 20_000_000  # floats in the snapshots, whatever `max_floats_per_rating` says
+SMALLEST_RANK = 14  # to which that limit lowers the rank
+
+
+class Gibbs(RatingRecommender):
+    """Prediction: the posterior mean of the FM without the pairs of two features of one block.
+
+    chain.py has the model and one sweep. The first tenth of the sweeps is discarded.
+    """
+
+    rank: Rank = 46
+    epochs: Epochs = 200
+    snapshots: int = Field(default=6, ge=1, le=1000)
+    max_floats_per_rating: float = Field(default=20, gt=0)
+    over_relaxation: float = Field(default=1.8, ge=1, lt=2)
+    degrees_of_freedom: float = Field(default=50, gt=0)
+
+    def check_features(self, selection: Selection) -> None:
+        super().check_features(selection)
+        require_ids(selection)
+
+    def resolve(self, data: TrainingData) -> Self:
+        """Keep the model in proportion to the data, where many users have few ratings each.
+
+        Such data can't tell many factors apart. So the snapshots fall to 2, and then the rank.
+        """
+        allowed = max(ALWAYS_ALLOWED, self.max_floats_per_rating * len(data.dataset.ratings))
+        per_row = int(allowed / (data.n_users + data.n_items))
+        snapshots = int(np.clip(per_row // (self.rank + 1), min(2, self.snapshots), self.snapshots))
+        cheap_rank = (per_row // snapshots + 1) // 16 * 16 - 2  # which fills whole vectors
+        fits = snapshots * (self.rank + 1) <= per_row
+        rank = self.rank if fits else min(self.rank, max(SMALLEST_RANK, cheap_rank))
+        return self.model_copy(update={"snapshots": snapshots, "rank": rank})
+
+    def run(self, data: TrainingData) -> Iterator[Epoch]:
+        from lensfm.models.fm.chain import Chain
+        from lensfm.models.fm.posterior import Posterior
+
+        matrix = build_matrix(data.dataset, self.features)
+        check_fits(matrix, (40 + 16 * self.snapshots) * (self.rank + 2), 100)
+        ratings = matrix.features.ratings.value
+        scaling = TargetScaling.of(ratings)
+        keys = self.seed, self.over_relaxation, self.degrees_of_freedom
+        chain = Chain(matrix, self.rank, scaling.targets(ratings), *keys)
+        burn_in = self.epochs // 10
+        posterior = Posterior(chain, self.epochs - burn_in, self.snapshots)
+
+        def weights() -> FMWeights:
+            if posterior.recorded:
+                return posterior.weights(matrix, scaling)
+            present = Posterior(chain, 1, 1)  # during the burn-in, the last draw is all there is
+            present.record()
+            return present.weights(matrix, scaling)
+
+        for sweep in range(self.epochs):
+            rmse = chain.sweep()
+            if sweep >= burn_in:
+                posterior.record()
+            yield Epoch(scaling.scale * rmse, weights)
+        chain.state.release_ratings()
+
+    def to_scorer(self, weights: FMWeights, data: TrainingData) -> Scorer:
+        return precompute(weights, data.split)

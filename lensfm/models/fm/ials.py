@@ -1,0 +1,107 @@
+"""Matrix factorization for implicit feedback (Hu and others, 2008; Rendle and others, 2021)."""
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from lensfm.core.errors import LensfmError
+from lensfm.core.limits import MAX_RANK
+from lensfm.core.threads import parallel_map, serial_blas, slices
+from lensfm.data.relevance import interpolate
+from lensfm.evaluation.validation import Validation
+from lensfm.features.matrix import build_matrix
+from lensfm.features.names import Selection
+from lensfm.models.base import Scorer, TrainingData
+from lensfm.models.fm.checks import check_fits
+from lensfm.models.fm.embeddings import precompute
+from lensfm.models.fm.weights import NO_BIAS, FMWeights, Prior
+from lensfm.models.iterative import Epoch, Epochs, IterativeRecommender
+from lensfm.models.scaling import TargetScaling
+
+SPARSE_HISTORY = 20  # with fewer items for each user, `regularization: auto` is searched for
+RIDGES = (1.0, 2.0, 4.0, 8.0)
+
+
+class ImplicitALS(IterativeRecommender):
+    """Score: <p_u, q_i>, which ranks items and is no rating.
+
+    Loss: (<p, q> - preference)^2 for each rating, `unobserved_weight` * <p, q>^2 for every pair,
+    and for a user with n ratings a ridge in proportion to n + `unobserved_weight` * items; likewise
+    for an item. Update: each vector in turn becomes the exact minimum.
+    """
+
+    uses_order: ClassVar[bool] = False
+
+    rank: int = Field(default=62, ge=1, le=MAX_RANK)
+    epochs: Epochs = 12
+    regularization: Annotated[float, Field(gt=0)] | Literal["auto"] = "auto"
+    unobserved_weight: float = Field(default=0.3, gt=0)
+    preferences: tuple[float, float, float, float, float] = (0, 0.2, 0.4, 1, 1.4)  # of 1 to 5 stars
+
+    def check_features(self, selection: Selection) -> None:
+        if selection.names != ["user", "item"]:
+            raise LensfmError("ials takes `features: [user, item]`")
+
+    def resolve(self, data: TrainingData) -> Self:
+        """On sparse data, double the ridge for as long as the validation NDCG rises."""
+        if self.regularization != "auto":
+            return self
+        best, *others = (self.model_copy(update={"regularization": ridge}) for ridge in RIDGES)
+        counts = data.pairs.user_counts
+        if np.median(counts[counts > 0]) >= SPARSE_HISTORY:
+            return best
+        if validation := Validation.carve(data, 0.2):
+
+            def ndcg(solver: Self) -> float:
+                *_, last = solver.run(validation.data)
+                return validation.measure(precompute(last.weights(), data.split), solver)
+
+            highest = ndcg(best)
+            for candidate in others:
+                if (value := ndcg(candidate)) <= highest:
+                    break
+                best, highest = candidate, value
+        return best
+
+    def run(self, data: TrainingData) -> Iterator[Epoch]:
+        from lensfm.models.fm.alternating import AlsState
+
+        matrix = build_matrix(data.pairs, self.features)
+        check_fits(matrix, 24 * (self.rank + 16), 80)
+        ratings, preferences = (
+            matrix.features.ratings.value,
+            data.grades.to_targets(self.preferences),
+        )
+        parts = slices(len(ratings), 1 << 16)
+        targets = np.concatenate(
+            parallel_map(lambda p: interpolate(ratings[p], preferences), parts)
+        )
+        state = AlsState(matrix, self.rank, targets, with_means=False)
+        state.initialize(np.random.default_rng(self.seed), 0.1 / self.rank**0.5)
+        users, items = state.blocks.values()
+        # The ridge is a threshold on singular values, so it follows those of noise of this shape.
+        noise_level = (len(targets) ** 2 / users.n_rows / items.n_rows) ** 0.25
+        mean_ridge = float(self.regularization) * noise_level
+        for block, other in ((items, users), (users, items)):
+            offset = self.unobserved_weight * other.n_rows
+            ridge = mean_ridge / (len(targets) / block.n_rows + offset)
+            precision = np.array([[NO_BIAS] + [ridge] * self.rank])
+            prior = Prior(precision, 1.0, offset, [], self.unobserved_weight, preferences)
+            block.set_prior(prior)
+
+        def weights() -> FMWeights:
+            return FMWeights(matrix, TargetScaling(), state.point_weights(), prior)
+
+        for _ in range(self.epochs):
+            for block, other in ((items, users), (users, items)):
+                with serial_blas():
+                    block.shared_gram[:] = self.unobserved_weight * (
+                        other.vectors.T @ other.vectors
+                    )
+                state.update_vectors(block.name)
+            yield Epoch(None, weights)
+
+    def to_scorer(self, weights: FMWeights, data: TrainingData) -> Scorer:
+        return precompute(weights, data.split)

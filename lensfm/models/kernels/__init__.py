@@ -1,0 +1,1 @@
+"""Numba kernels, and the vector type and compiler cache that they share."""

@@ -1,0 +1,145 @@
+"""How kernels are compiled, and where the machine code is kept."""
+
+import hashlib
+import os
+import pickle
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import binding
+from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
+
+from lensfm.core.arrays import Array
+from lensfm.core.errors import LensfmError
+from lensfm.core.storage import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_config: Any = numba.config
+if _config.DISABLE_JIT:
+    raise LensfmError("NUMBA_DISABLE_JIT is set, and lensfm's kernels run only compiled; unset it")
+
+# The processor that Numba compiles for. Under NUMBA_CPU_NAME=generic the features are empty.
+_CPU_NAME = _config.CPU_NAME or binding.get_host_cpu_name()
+_CPU_FEATURES = get_host_cpu_features() if _config.CPU_FEATURES is None else _config.CPU_FEATURES
+# Floats in a vector. With AVX2's 16 registers, eight sums of 16 lanes would spill to memory.
+LANES = 16 if "+avx512f" in _CPU_FEATURES else 8
+
+_OPTIONS: Any = {
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+}
+
+
+class SparseRows(NamedTuple):
+    """A CSR matrix as kernels take it. Its indices are unsigned, so Numba need not wrap them."""
+
+    indptr: Array
+    indices: Array
+    data: Array
+
+
+def sparse_rows(matrix: Any, first_column: int = 0) -> SparseRows:
+    """Convert a SciPy CSR matrix for a kernel, with its columns counted from `first_column`."""
+    indices = matrix.indices + first_column if first_column else matrix.indices
+    return SparseRows(
+        matrix.indptr.astype(np.uint32),
+        indices.astype(np.int32, copy=False).view(np.uint32),
+        matrix.data.astype(np.float32, copy=False),
+    )
+
+
+@cache
+def _cache_key(file: str) -> str:
+    """Hash all that a kernel's machine code depends on: its source, Numba and the processor."""
+    sources = [Path(file), Path(__file__), Path(__file__).with_name("simd.py")]
+    target = f"{numba.__version__} {LANES} {_CPU_NAME} {_CPU_FEATURES}"
+    content = b"".join(source.read_bytes() for source in sources) + target.encode()
+    return hashlib.sha256(content).hexdigest()[:20]
+
+
+class SourceHashLocator:
+    """Tells Numba to cache a kernel by `_cache_key`, and not by the folder of its source.
+
+    Numba alone would not notice a change in a file that a kernel calls into.
+    """
+
+    def __init__(self, function: Callable[..., Any], file: str) -> None:
+        self._hash = _cache_key(file)
+        self._line = function.__code__.co_firstlineno
+        self._py_file = file
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> Self | None:
+        locator = cls(function, file)
+        with suppress(OSError):
+            locator.ensure_cache_path()
+            return locator
+        return None
+
+    def get_cache_path(self) -> str:
+        return str(cache_folder() / "kernels" / self._hash)
+
+    def ensure_cache_path(self) -> None:
+        os.makedirs(self.get_cache_path(), exist_ok=True)
+        tempfile.TemporaryFile(dir=self.get_cache_path()).close()
+
+    def get_source_stamp(self) -> str:
+        return self._hash
+
+    def get_disambiguator(self) -> str:
+        return str(self._line)
+
+
+class _RecoveringCache(FunctionCache):
+    """Treats a damaged cache file as a miss, so that the kernel is compiled and saved again."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except (EOFError, pickle.UnpicklingError):
+            self.flush()
+            return None
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, without the GIL. It may call its file, this and simd.py."""
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    others = _config.CACHE_LOCATOR_CLASSES
+    _config.CACHE_LOCATOR_CLASSES = f"{__name__}.{SourceHashLocator.__name__}"
+    try:
+        with suppress(RuntimeError):  # nowhere to write: compile in each process
+            compiled._cache = _RecoveringCache(function)
+    finally:
+        _config.CACHE_LOCATOR_CLASSES = others
+    return cast(Function, compiled)
+
+
+def inline(function: Function) -> Function:
+    """Compile a function into the kernels that call it. It may not allocate memory."""
+    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**_OPTIONS | options)(function))
+
+
+@inline
+def entries(indptr: Any, row: Any) -> range:
+    """Return the positions of the entries of one row of a CSR matrix, as unsigned integers."""
+    return range(
+        np.uint64(indptr[np.uint64(row)]), np.uint64(indptr[np.uint64(row) + np.uint64(1)])
+    )
+
+
+@inline
+def random_below(state: Any, bound: Any) -> tuple[Any, Any]:
+    """Advance Knuth's linear congruential generator, and return its state and a draw < `bound`."""
+    state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return state, (state >> np.uint64(32)) * np.uint64(bound) >> np.uint64(32)

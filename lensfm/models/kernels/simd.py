@@ -1,0 +1,166 @@
+"""A vector of floats for Numba kernels, as LLVM maps it to AVX-512, AVX2 or NEON.
+
+Factor rows are short and padded to whole vectors. Left to itself, LLVM spends more on alias
+checks and remainder loops than on such rows. Nothing here checks bounds or wraps indices.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.extending import models, overload, register_model
+
+from lensfm.core.arrays import Array
+from lensfm.models.kernels.jit import LANES, inline
+
+intrinsic: Callable[[Any], Any] = extending.intrinsic  # callers leave its first argument out
+
+LINE = 16  # floats in a cache line
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INDEX = ir.IntType(32)
+
+
+def padded_zeros(rows: int, columns: int) -> Array:
+    """Return float32 zeros, with the rows padded to whole vectors and aligned to cache lines."""
+    width = -(-columns // LANES) * LANES
+    memory = np.zeros(rows * width + LINE, np.float32)
+    start = -memory.ctypes.data % 64 // 4
+    return memory[start : start + rows * width].reshape(rows, width)
+
+
+class VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Vector")
+
+
+VECTOR = VectorType()
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = signature.args[0]
+    assert kind.dtype == types.float32 and kind.ndim == 2 and kind.layout == "C"
+    table = context.make_array(kind)(context, builder, arguments[0])
+    indices = [context.cast(builder, arguments[n], signature.args[n], types.intp) for n in (1, 2)]
+    pointer = cgutils.get_item_pointer(context, builder, kind, table, indices)
+    return builder.bitcast(pointer, _FLOATS.as_pointer())
+
+
+def _shuffle(builder: Any, vector: Any, picked: Any) -> Any:
+    mask = ir.Constant(ir.VectorType(_INDEX, len(picked)), list(picked))
+    return builder.shuffle_vector(vector, vector, mask)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == VECTOR:
+        return value
+    scalar = context.cast(builder, value, kind, types.float32)
+    return _shuffle(builder, builder.insert_element(_FLOATS(None), scalar, _INDEX(0)), [0] * LANES)
+
+
+@intrinsic
+def load(_typing: Any, table: Any, row: Any, column: Any) -> Any:
+    """Read the vector that starts at `table[row, column]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4)
+
+    return VECTOR(table, row, column), generate
+
+
+@intrinsic
+def store(_typing: Any, table: Any, row: Any, column: Any, vector: Any) -> Any:
+    """Write a vector at `table[row, column]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
+
+    return types.void(table, row, column, VECTOR), generate
+
+
+@intrinsic
+def prefetch(_typing: Any, table: Any, row: Any, column: Any) -> Any:
+    """Start fetching `table[row, column]` into the processor's cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.bitcast(
+            _address(context, builder, signature, arguments), cgutils.voidptr_t
+        )
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _INDEX(0), _INDEX(3), _INDEX(1)])  # read, keep, data
+
+    return types.void(table, row, column), generate
+
+
+@intrinsic
+def splat(_typing: Any, scalar: Any) -> Any:
+    """Return a vector with this value in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _as_vector(context, builder, arguments[0], signature.args[0])
+
+    return VECTOR(scalar), generate
+
+
+@intrinsic
+def total(_typing: Any, vector: Any) -> Any:
+    """Return the sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rest = arguments[0]
+        while half := rest.type.count // 2:
+            low, high = range(half), range(half, 2 * half)
+            rest = builder.fadd(_shuffle(builder, rest, low), _shuffle(builder, rest, high))
+        return builder.extract_element(rest, _INDEX(0))
+
+    return types.float32(VECTOR), generate
+
+
+@intrinsic
+def sqrt(_typing: Any, vector: Any) -> Any:
+    """Return the square root of each lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_FLOATS, [_FLOATS])
+        name = f"llvm.sqrt.v{LANES}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+    return VECTOR(vector), generate
+
+
+@inline
+def lanes(width: int) -> range:
+    """Return the first column of each vector in a row of this width."""
+    return range(0, width, LANES)
+
+
+def _define(instruction: str, *operators: Callable[..., Any]) -> None:
+    @intrinsic
+    def lanewise(_typing: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pair = [_as_vector(context, builder, arguments[n], signature.args[n]) for n in (0, 1)]
+            return getattr(builder, instruction)(*pair, flags=["contract"])
+
+        return VECTOR(left, right), generate
+
+    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba compares the signatures
+        return (lambda left, right: lanewise(left, right)) if VECTOR in (left, right) else None
+
+    for each in operators:
+        overload(each)(choose)
+
+
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub, operator.isub)
+_define("fmul", operator.mul)
+_define("fdiv", operator.truediv)

@@ -1,0 +1,108 @@
+"""A model on disk: a folder with model.json and arrays.npz."""
+
+from dataclasses import is_dataclass
+from pathlib import Path
+from typing import Any
+
+from lensfm.core.arrays import Csr
+from lensfm.core.errors import LensfmError, error_context
+from lensfm.core.storage import (
+    ARRAYS,
+    check_replaceable,
+    fields_of,
+    new_folder,
+    read_bundle,
+    write_bundle,
+)
+from lensfm.features.entities import Entities
+from lensfm.models.base import Scorer
+from lensfm.models.queries import Histories, Known
+from lensfm.models.registry import scorer_class, scorer_name
+from lensfm.models.trained import TrainedModel
+
+# The fields of TrainedModel, and the state of each of lensfm's scorers, are the format. A change to
+# them needs a new version here, and a step in migrations.py.
+FORMAT_VERSION = 2
+INDEX = "model.json"
+SCORER = "$scorer"
+
+
+class NotApplicable(LensfmError):
+    """The pipeline fitted no model here, for the `reason` that the data has no ratings."""
+
+    reason = ""
+
+
+def save_model(model: TrainedModel, folder: Path) -> None:
+    """Write a model, in place of an earlier one and of nothing else."""
+    _save({"model": fields_of(model) | {"scorer": _scorer_state(model.scorer)}}, folder)
+
+
+def save_not_applicable(reason: str, folder: Path) -> None:
+    """Write, in place of a model, why there is none. DVC needs each stage to have its output."""
+    _save({"not_applicable": reason}, folder)
+
+
+def _save(content: dict[str, Any], folder: Path) -> None:
+    check_replaceable(folder, "a model", {INDEX, ARRAYS})
+    with new_folder(folder) as draft:
+        write_bundle(draft / INDEX, {"format_version": FORMAT_VERSION} | content)
+
+
+def _scorer_state(value: Any) -> Any:
+    """Replace each scorer, also one inside another's state, by its name and state."""
+    if isinstance(value, Scorer):
+        if type(value).state is Scorer.state and not is_dataclass(value):
+            raise LensfmError(f"{type(value).__name__} should be a dataclass, or have state()")
+        state = {name: _scorer_state(each) for name, each in value.state().items()}
+        return {SCORER: scorer_name(value), "state": state}
+    return [_scorer_state(each) for each in value] if isinstance(value, list) else value
+
+
+def _scorer_from_state(value: Any, allow_plugins: bool) -> Any:
+    if isinstance(value, dict) and SCORER in value:
+        kind = scorer_class(value[SCORER], allow_plugins)
+        state = {n: _scorer_from_state(each, allow_plugins) for n, each in value["state"].items()}
+        return kind.from_state(state)
+    if isinstance(value, list):
+        return [_scorer_from_state(each, allow_plugins) for each in value]
+    return value
+
+
+def load_model(folder: Path, allow_plugins: bool = False) -> TrainedModel:
+    """Read a model of this or any earlier format."""
+    saved = read_bundle(folder / INDEX)
+    version = saved.get("format_version")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise LensfmError(
+            f"{folder} has format version {version}, and this lensfm reads 1 to {FORMAT_VERSION}; "
+            "upgrade lensfm"
+        )
+    if reason := saved.get("not_applicable"):
+        error = NotApplicable(f"{folder.name} predicts ratings, so it is not applicable: {reason}")
+        error.reason = reason
+        raise error
+    try:
+        with error_context(str(folder)):
+            model = saved["model"]
+            if version == 1:
+                from lensfm.models.migrations import from_version_1
+
+                model = from_version_1(model)
+            return _model_from_state(model, allow_plugins)
+    except LensfmError:
+        raise
+    except (KeyError, TypeError, ValueError, IndexError) as error:
+        raise LensfmError(f"{folder} is damaged ({error!r})") from None
+
+
+def _model_from_state(model: dict[str, Any], allow_plugins: bool) -> TrainedModel:
+    known = model["known"]
+    histories = Histories(Csr(**known["histories"]["items"]), known["histories"]["values"])
+    users, items = (Entities.from_state(known[side]) for side in ("users", "items"))
+    parts = {
+        "scorer": _scorer_from_state(model["scorer"], allow_plugins),
+        "known": Known(users, items, histories, known["dislike"]),
+        "scale": tuple(model["scale"]),
+    }
+    return TrainedModel(**model | parts)

@@ -1,0 +1,1 @@
+"""Your own models. params.yaml names a class in plugins/knn.py as "plugins.knn:ItemKnn"."""
