@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
-PEERS ?= .venv-peers
+PEERS := .venv-peers
+BEFORE := .venv-0.1
 # The stages call `python`, so the environment must come first, as when it is activated.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 BIN := $(VENV)/bin
@@ -30,16 +31,22 @@ lint: setup
 	$(BIN)/mypy
 
 # Each peer is installed apart, so that one that fails is only reported as missing.
-$(PEERS)/installed: benchmarks/peers.txt
-	$(PYTHON) -m venv $(PEERS)
+.venv-%/installed: benchmarks/%.txt
+	$(PYTHON) -m venv $(@D)
 	grep -v '^#' $< | while read -r peer; do \
-		USER=$${USER:-lensfm} $(PEERS)/bin/python -m pip install --quiet $$peer || true; done
+		USER=$${USER:-lensfm} $(@D)/bin/python -m pip install --quiet $$peer || true; done
 	touch $@
 
-bench: setup $(PEERS)/installed
-	$(BIN)/python -m benchmarks.speed --peers $(PEERS) $(ARGS)
+# Version 0.1, from this repository's history, for the table of what has become faster.
+$(BEFORE)/installed:
+	$(PYTHON) -m venv $(BEFORE)
+	$(BEFORE)/bin/python -m pip install --quiet --constraint requirements.txt "git+file://$(CURDIR)@3f24360"
+	touch $@
 
-results: setup $(PEERS)/installed
+bench: setup $(PEERS)/installed $(PEERS)-ranking/installed $(BEFORE)/installed
+	$(BIN)/python -m benchmarks.speed --peers $(PEERS) --before $(BEFORE) $(ARGS)
+
+results: setup $(PEERS)/installed $(PEERS)-ranking/installed
 	$(BIN)/python -m benchmarks.accuracy --peers $(PEERS) $(ARGS)
 
 scale: setup

@@ -1,11 +1,11 @@
 """`make results`: the tables of docs/results.md."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
-from lensfm.model.scoring import score_with_std
 
 from benchmarks.common import (
     ATTRIBUTES,
@@ -15,11 +15,12 @@ from benchmarks.common import (
     U1,
     Row,
     Task,
+    dataset,
     write_tables,
 )
-from lensfm.core.arrays import Ratings
-from lensfm.data.splits import Split, held_out
-from lensfm.features.encoded import EncodedDataset
+from benchmarks.ranking import ablation_rows, new_item_rows, protocol_rows, strict_rows
+from lensfm.data.splits import Split
+from lensfm.features.holdout import Holdout
 
 BAYES = DEFAULTS["bayes_fm"]
 RATING_MODELS = ("baseline", "mf", "svdpp", "fm", "bayes_fm")
@@ -73,23 +74,17 @@ def peer_rows() -> Iterator[Row]:
     yield row("ml-latest-small, random", small, probit=False)
     yield row("ml-latest-small, on myFM's features", small, MYFM_FEATURES, probit=False)
     large = Task.tenth("ml-1m")
-    untimed = " without timestamps" * (large.features.ratings.timestamp is None)
+    untimed = " without timestamps" * (large.training.ratings.timestamp is None)
     yield row(f"ml-1m{untimed}, 90/10", large)
 
 
 def robustness_rows() -> Iterator[Row]:
     def changed(name: str, share: float, factor: float) -> Task:
-        whole = Task.of(name, Split()).features
+        whole = dataset(name)
         kept = whole.select(np.random.default_rng(0).random(len(whole.ratings)) < share)
         old = kept.ratings
-        ratings = Ratings(
-            old.user, old.item, (old.value - 1) * factor if factor else old.value, old.timestamp
-        )
-        return Task(
-            EncodedDataset(ratings, kept.users, kept.items, None),
-            held_out(ratings, Split()),
-            Split(),
-        )
+        ratings = replace(old, value=(old.value - 1) * factor) if factor else old
+        return Task(Holdout.of(replace(kept, ratings=ratings, declared_scale=None), Split()))
 
     for label, task in {
         "ml-100k": changed("ml-100k", 1, 0),
@@ -101,21 +96,35 @@ def robustness_rows() -> Iterator[Row]:
     }.items():
         models = {name: task.fit(DEFAULTS[name]) for name in RATING_MODELS}
         rows, counts = task.test_rows, task.training.user_counts
-        mean, std = score_with_std(models["bayes_fm"], rows.user, rows.item, rows.timestamp)
+        mean, std = models["bayes_fm"].scorer.predict_with_std(models["bayes_fm"].pairs(rows))
         inside = np.abs(rows.value - mean.clip(*task.training.scale)) <= 1.645 * std
         row = {"Data": label, "Users with under 5": f"{np.mean(counts[counts > 0] < 5):.0%}"}
         row |= {f"`{name}`": task.measure(model) for name, model in models.items()}
         yield row | {"In the 90% interval": f"{inside.mean():.1%}"}
 
 
-def ranking_rows() -> Iterator[Row]:
+def unrated_rows() -> Iterator[Row]:
+    """The RMSE on test rows whose item has no training rating, pooled over six random splits."""
+    tasks = [Task.of("ml-100k", Split(seed=seed)) for seed in range(6)]
+    row: Row = {}
+    for name in RATING_MODELS:
+        errors = []
+        for task in tasks:
+            model, rows = task.fit(DEFAULTS[name]), task.test_rows
+            rows = rows.take(model.item_counts[rows.item] == 0)
+            errors.extend(model.clip(model.scorer.predict(model.pairs(rows))) - rows.value)
+        row |= {"Test rows": len(errors), f"`{name}`": float(np.sqrt(np.mean(np.square(errors))))}
+    yield row
+
+
+def implicit_rows() -> Iterator[Row]:
     names = ("liked_only", "factors", "regularization", "alpha")
     grid = product((True, False), (16, 32, 64, 128), (3, 10, 30, 100), (1, 3))
     settings = [dict(zip(names, each, strict=True)) for each in grid]
     for name in ("ml-100k", "ml-1m"):
         task = Task.of(name, Split())
         row: Row = {"Data": name}
-        for model in ("popular", "bayes_fm", "ials"):
+        for model in ("popular", "ials"):
             row[f"`{model}`"] = task.measure(task.fit(DEFAULTS[model]), "catalog_ndcg_at_k")
         validation = task.validation
         best = max(settings, key=lambda each: (validation.peer("implicit", 2, **each) or (0, 0))[1])
@@ -133,6 +142,11 @@ if __name__ == "__main__":
         "features": feature_rows,
         "peers": peer_rows,
         "robustness": robustness_rows,
-        "ranking": ranking_rows,
+        "unrated": unrated_rows,
+        "implicit": implicit_rows,
+        "protocols": protocol_rows,
+        "ablation": ablation_rows,
+        "strict": strict_rows,
+        "new-items": new_item_rows,
     }
     write_tables("results.md", tables)

@@ -11,29 +11,34 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from lensfm.evaluation.evidence import Evaluation, Evidence
-from lensfm.model.fitted import Fitted
-from lensfm.serving.export import export_matrices
+from lensfm.evaluation.evidence import Evaluation
 from lensfm.solvers import parse_entry
 from lensfm.solvers.training import train
 
-from lensfm.core.arrays import Array, Ratings
-from lensfm.core.formatting import by_column
+from lensfm.core.arrays import Array
+from lensfm.core.formatting import as_markdown, by_column
 from lensfm.core.project import SOURCES, Project
 from lensfm.core.threads import thread_count
 from lensfm.data.descriptor import read_descriptor
+from lensfm.data.interactions import Interactions
 from lensfm.data.source import read_source
-from lensfm.data.splits import Split, held_out
-from lensfm.evaluation.metrics import METRICS, value_of
+from lensfm.data.splits import Partition, Split
+from lensfm.evaluation.settings import Evaluation
+from lensfm.evaluation.testset import Predictions, TestSet
 from lensfm.experiments.jobs import read_features
 from lensfm.features.encoded import EncodedDataset, encode
+from lensfm.features.export import export_split
+from lensfm.features.holdout import Holdout
 from lensfm.features.matrix import build_matrix
+from lensfm.models.base import TrainingData
+from lensfm.models.registry import parse_entry
+from lensfm.models.trained import TrainedModel, train
 
 ROOT = Path(__file__).parents[1]
 SCRATCH = tempfile.TemporaryDirectory()
@@ -43,6 +48,7 @@ MYFM_FEATURES = [*ATTRIBUTES, "history", "audience", "day"]
 DEFAULTS = Project(ROOT).params["models"]
 U1 = Split(method="fold", shuffle=False)
 LIKED = 4.0
+RANKING_PEERS = ("ease", "lightfm", "sasrec")  # which have an environment of their own
 
 Row = dict[str, Any]
 
@@ -52,6 +58,10 @@ def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser()
     parser.add_argument("--peers", type=Path, help="the peers' virtual environment")
     parser.add_argument("--ml-1m", type=Path, help="a folder with ml-1m's .dat files")
+    parser.add_argument(
+        "--data", type=Path, help="a folder with the files of the ranking protocols"
+    )
+    parser.add_argument("--before", type=Path, help="a virtual environment with lensfm 0.1")
     parser.add_argument("--only", default="", help="a pattern for the tables to run")
     return parser.parse_args()
 
@@ -59,57 +69,65 @@ def options() -> argparse.Namespace:
 @cache
 def dataset(name: str) -> EncodedDataset:
     if name == "ml-1m" and options().ml_1m:
-        return encode(read_source(options().ml_1m, read_descriptor(ROOT / SOURCES / name))).select()
+        return encode(read_source(options().ml_1m, read_descriptor(ROOT / SOURCES / name)))
     return read_features(ROOT / SOURCES / name)
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    features: EncodedDataset
-    test: Array
-    split: Split = U1
+    """One split of one dataset, on which lensfm and its peers are fitted and measured."""
+
+    holdout: Holdout
 
     @staticmethod
     def of(name: str, split: Split) -> "Task":
-        return Task(dataset(name), held_out(dataset(name).ratings, split), split)
+        return Task(Holdout.of(dataset(name), split))
+
+    @staticmethod
+    def with_test_rows(features: EncodedDataset, test: Array) -> "Task":
+        return Task(Holdout(features, Split(), Partition(~test, test, np.zeros_like(test))))
 
     @staticmethod
     def tenth(name: str) -> "Task":
-        """The 90/10 split on which myFM's result on ml-1m was published."""
+        """Return the 90/10 split on which myFM's result on ml-1m was published."""
         order = np.arange(len(dataset(name).ratings))
         np.random.RandomState(0).shuffle(order)
-        test = np.isin(np.arange(len(order)), order[: -(-len(order) // 10)])
-        return Task(dataset(name), test, Split())
+        return Task.with_test_rows(
+            dataset(name), np.isin(np.arange(len(order)), order[: -(-len(order) // 10)])
+        )
 
     @cached_property
     def training(self) -> EncodedDataset:
-        return self.features.select(~self.test)
+        return self.holdout.training()
 
     @cached_property
-    def test_rows(self) -> Ratings:
-        return self.features.ratings_for(self.training.users, self.training.items, self.test)
+    def test_rows(self) -> Interactions:
+        own = self.training
+        return self.holdout.dataset.renumber(self.holdout.test, own.users, own.items, own.contexts)
 
     @property
     def validation(self) -> "Task":
-        split = self.split.for_validation(0.15)
-        return Task(self.training, held_out(self.training.ratings, split), split)
+        return Task(Holdout.of(self.training, self.holdout.split.for_validation(0.15)))
 
-    def fit(self, entry: Mapping[str, Any]) -> Fitted:
-        own = self.training  # copied, so that nothing computed by an earlier fit is reused
-        fresh = EncodedDataset(own.ratings, own.users, own.items, own.declared_scale)
-        return train(fresh, parse_entry(dict(entry)), self.split)
+    def fit(self, entry: Mapping[str, Any]) -> TrainedModel:
+        fresh = replace(self.training)  # so that nothing computed by an earlier fit is reused
+        return train(parse_entry(dict(entry)), TrainingData(fresh, self.holdout.split))
 
-    def measure(self, model: Fitted, metric: str = "rmse") -> float:
-        evidence = Evidence(model, self.features, self.test, Evaluation(relevance_threshold=LIKED))
-        return value_of(metric, METRICS[metric].terms(evidence)) or 0.0
+    @property
+    def threshold(self) -> float:
+        return 0.0 if self.training.is_log else LIKED
+
+    def measure(self, model: TrainedModel, metric: str = "rmse") -> float:
+        test = TestSet(self.holdout, model, Evaluation(relevance_threshold=self.threshold))
+        return Predictions(model, test).value(metric) or 0.0
 
     def measure_peer(self, output: Array) -> float:
-        """RMSE of predictions, or catalogue NDCG of each user's top 10."""
+        """Return the RMSE of predictions, or the catalogue NDCG of each user's top 10."""
         rows = self.test_rows
         if output.ndim == 1:
             known = np.nan_to_num(output, nan=self.training.ratings.value.mean())
             return float(np.sqrt(np.mean((known.clip(*self.training.scale) - rows.value) ** 2)))
-        liked = rows.take(rows.value >= LIKED)
+        liked = rows.take(rows.value >= self.threshold)
         discounts = 1 / np.log2(np.arange(2, 12))
         _, user, counts = np.unique(liked.user, return_inverse=True, return_counts=True)
         gains = np.bincount(user, (output[liked.user] == liked.item[:, None]) @ discounts)
@@ -118,7 +136,7 @@ class Task:
     @cached_property
     def for_peers(self) -> Path:
         folder = Path(tempfile.mkdtemp(dir=SCRATCH.name))
-        export_matrices(self.features, self.test, [*IDS, "genres"], folder / "export")
+        export_split(self.holdout, [*IDS, "genres"], folder / "export")
         matrix = build_matrix(self.training, MYFM_FEATURES)
         blocks = sorted(matrix.blocks.values(), key=lambda block: block.name != "day")
         arrays: dict[str, Any] = {
@@ -137,12 +155,31 @@ class Task:
         np.savez(folder / "data.npz", **arrays)
         return folder / "data.npz"
 
+    @cached_property
+    def for_ranking_peers(self) -> Path:
+        """The training rows in each user's time order, and the items' attributes."""
+        path, own = Path(tempfile.mkdtemp(dir=SCRATCH.name), "data.npz"), self.training
+        rows = own.ratings.take(own.ratings.user_time_order())
+        attributes = build_matrix(own, ["user", "item_attributes"]).blocks["item"].table[:-1]
+        arrays = {"train_user": rows.user, "train_item": rows.item, "train_rating": rows.value}
+        shape = len(own.users), len(own.items)
+        np.savez(
+            path, **arrays, shape=shape, threshold=self.threshold, attributes=attributes.toarray()
+        )
+        return path
+
     @cache  # noqa: B019
     def peer(self, name: str, threads: int = 1, **settings: Any) -> tuple[float, float] | None:
-        """(seconds, accuracy), or None if the peer is missing or fails."""
-        result = self.for_peers.with_name("result.npz")
-        words = [name, self.for_peers, result, json.dumps(settings | {"threads": threads})]
-        command = [options().peers / "bin/python", ROOT / "benchmarks/peers.py", *words]
+        """Return (seconds, accuracy), or None if the peer is missing or fails."""
+        ranks = name in RANKING_PEERS
+        data = self.for_ranking_peers if ranks else self.for_peers
+        result = data.with_name("result.npz")
+        words = [name, data, result, json.dumps(settings | {"threads": threads})]
+        command = [
+            f"{options().peers}{'-ranking' * ranks}/bin/python",
+            ROOT / "benchmarks/peers.py",
+            *words,
+        ]
         environment = os.environ | {"OMP_NUM_THREADS": str(threads), "USER": "lensfm"}
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
         if done.returncode:
@@ -181,14 +218,10 @@ def write_tables(page: str, tables: Mapping[str, Callable[[], Iterable[Row]]]) -
 
 def write_table(page: str, name: str, rows: Sequence[Row]) -> None:
     """Put the rows between the page's two `<!-- name -->` marks."""
-    columns = by_column(rows)
-
-    def line(cells: Any) -> str:
-        shown = ("" if c is None else f"{c:.4f}" if isinstance(c, float) else str(c) for c in cells)
-        return "| " + " | ".join(shown) + " |\n"
-
-    table = line(columns) + line(["---"] * len(columns))
-    table += "".join(map(line, zip(*columns.values(), strict=True)))
+    columns = by_column(rows).items()
+    table = as_markdown(
+        {key: ["" if cell is None else cell for cell in cells] for key, cells in columns}
+    )
     print(table, flush=True)
     path, mark = ROOT / "docs" / page, f"<!-- {name} -->"
     before, _, after = path.read_text().split(mark)

@@ -1,19 +1,28 @@
 """Each solver beside its peers: the same rows, rank and passes, and the fit alone."""
 
+import time
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
-from lensfm.ranking import top_items
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import DEFAULTS, IDS, MYFM_FEATURES, U1, Row, Task, best_time
+from benchmarks.ranking import ordered_events
 from lensfm.core.threads import thread_count
+from lensfm.data.descriptor import Descriptor
+from lensfm.data.splits import Split
+from lensfm.data.tables import from_frame
+from lensfm.data.validate import build_dataset
+from lensfm.features.encoded import encode
+from lensfm.features.holdout import Holdout
+from lensfm.recommend import Candidates, recommend
 
 Measured = tuple[float, float | None] | None
 THREADS = sorted({1, thread_count()})
 MF = {"features": IDS, "solver": "sgd", "rank": 32, "epochs": 20}
+NDCG = "catalog_ndcg_at_k"
 MYFM_BEST_RMSE = 0.8803  # on u1
 
 
@@ -37,7 +46,7 @@ def _fastest(task: Task, peer: str, **settings: Any) -> Measured:
 
 
 def _less(longer: Measured, shorter: Measured, share: float = 1) -> Measured:
-    """The time of the added passes alone."""
+    """Return the time of the added passes alone."""
     return longer and shorter and ((longer[0] - shorter[0]) * share, longer[1])
 
 
@@ -75,7 +84,7 @@ def als_rows() -> Iterator[Row]:
     job = "Implicit ALS, rank 32, 15 sweeps, ml-1m (NDCG)"
     yield _row(job, ours, "implicit", _fastest(task, "implicit", **settings), 2)
     theirs = _fastest(task, "implicit", liked_only=True, **settings)
-    yield _row(job, ours, "implicit, on the liked 58% of the rows", theirs, None)
+    yield _row(job, ours, "implicit, on the liked 58% of the rows", theirs, 2)
 
 
 def gibbs_rows() -> Iterator[Row]:
@@ -101,7 +110,9 @@ def myfm_best() -> Measured:
 def top_rows() -> Iterator[Row]:
     task = Task.tenth("ml-1m")
     model, rated = task.fit(MF | {"solver": "ials"}), task.training.ratings
-    users, items = (side.factors[:-1, 0].copy() for side in (model.users, model.items))
+    users, items = (
+        side.factors[:-1, 0].copy() for side in (model.scorer.users, model.scorer.items)
+    )
 
     def with_numpy() -> None:
         scores = users @ items.T
@@ -113,9 +124,53 @@ def top_rows() -> Iterator[Row]:
     for threads in THREADS:
         with threadpool_limits(threads):
             times.append(best_time(with_numpy, 7))
-    ours = best_time(lambda: top_items(model, np.arange(len(users)), 10), 7), None
+    ours = (
+        best_time(
+            lambda: list(recommend(model, model.queries(np.arange(len(users))), 10, Candidates())),
+            7,
+        ),
+        None,
+    )
     job = f"Top 10 for all users, {len(users):,} x {len(items):,}, rank 32"
     yield _row(job, ours, "NumPy", (min(times), None), 3)
+
+
+def ease_rows() -> Iterator[Row]:
+    for name, ridge in (("ml-1m", 1000), ("ml-latest-small", 200)):
+        task = Task.of(name, Split())
+        ours, theirs = (
+            _ours(task, DEFAULTS["ease"], NDCG, 3),
+            task.peer("ease", THREADS[-1], regularization=ridge),
+        )
+        yield _row(f"EASE, {name} (NDCG)", ours, "RecTools", theirs, 2)
+
+
+def lightfm_rows() -> Iterator[Row]:
+    for name in ("ml-100k", "ml-1m"):
+        task = Task.of(name, Split())
+        settings = {"no_components": 64, "epochs": 40, "item_alpha": 1e-4, "user_alpha": 1e-4}
+        theirs = task.peer("lightfm", THREADS[-1], **settings)
+        entries = (DEFAULTS["rank_fm"] | {"epochs": n} for n in range(2, 200, 2))
+        entry = next(e for e in entries if task.measure(task.fit(e), NDCG) >= (theirs or (0, 0))[1])
+        job = f"`rank_fm` to LightFM's NDCG, {name} ({entry['epochs']} epochs; LightFM 40)"
+        yield _row(job, _ours(task, entry, NDCG, 3), "LightFM, WARP", theirs, 2)
+
+
+def sasrec_rows() -> Iterator[Row]:
+    """`rank_fm`'s default fit on ml-1m's next items, and SASRec given 20 times as long."""
+    tables = [from_frame(table, name) for name, table in ordered_events("ml-1m").items()]
+    task = Task(Holdout.of(encode(build_dataset(*tables, Descriptor())), Split(method="last")))
+    task.fit(DEFAULTS["rank_fm"] | {"epochs": 1})
+    start = time.perf_counter()
+    model = task.fit(DEFAULTS["rank_fm"])
+    ours = time.perf_counter() - start, task.measure(model, NDCG)
+    theirs = task.peer("sasrec", THREADS[-1], seconds=round(20 * ours[0]))
+    yield _row("`rank_fm`, ml-1m, next item (NDCG)", ours, "RecTools' SASRec", theirs, None)
+
+
+def ranker_rows() -> Iterator[Row]:
+    yield from ease_rows()
+    yield from lightfm_rows()
 
 
 def fit_rows() -> Iterator[Row]:

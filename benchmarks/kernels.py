@@ -6,12 +6,13 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from lensfm.ranking import top_items
-from lensfm.solvers import parse_entry
 
 from benchmarks.common import IDS, Row, Task, best_time
 from lensfm.core.threads import one_thread, serial_blas
 from lensfm.features.matrix import build_matrix
+from lensfm.models.base import TrainingData
+from lensfm.models.registry import parse_entry
+from lensfm.recommend import Candidates, recommend
 
 RANK = 32
 ROW_BYTES = 4 * RANK
@@ -23,7 +24,7 @@ def kernel_rows() -> Iterator[Row]:
 
     def epoch(solver: str, features: list[str]) -> float:
         entry: dict[str, Any] = {"solver": solver, "features": features, "rank": RANK, "epochs": 12}
-        epochs = parse_entry(entry).run(build_matrix(task.training, features))
+        epochs = parse_entry(entry).run(TrainingData(task.training))
         return min(b - a for a, b in pairwise([time.perf_counter() for _ in epochs]))
 
     with one_thread(), serial_blas():
@@ -33,10 +34,12 @@ def kernel_rows() -> Iterator[Row]:
             "GB/s": 2 * cached.nbytes / best_time(lambda: np.negative(cached, out=cached), 2000),
         }
         model = task.fit({"solver": "ials", "features": IDS, "rank": RANK})
-        users, items = len(model.users.entities), len(model.items.entities)
+        users, items = len(model.users), len(model.items)
         size, genres = RANK + 1, build_matrix(task.training, [*IDS, "genres"]).nonzeros
         normal_equations = 2 * ratings * size * (size + 3) + (users + items) * size**3 / 3
-        ranking = best_time(lambda: top_items(model, np.arange(users), 10), 10)
+        ranking = best_time(
+            lambda: list(recommend(model, model.queries(np.arange(users)), 10, Candidates())), 10
+        )
         for name, unit, work, seconds in (
             ("SGD, MF", "GB/s", 4 * ROW_BYTES * ratings, epoch("sgd", IDS)),
             ("SGD, FM with genres", "GB/s", 2 * ROW_BYTES * genres, epoch("sgd", [*IDS, "genres"])),

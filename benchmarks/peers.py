@@ -125,8 +125,7 @@ def implicit(data: Any, threads: int, liked_only: bool = False, **settings: Any)
 
     ratings = data["train_rating"]
     rated = _matrix(data, np.ones_like(ratings))
-    train = _matrix(data, ratings >= data["threshold"]) if liked_only else rated
-    train.eliminate_zeros()
+    train = _liked(data) if liked_only else rated
 
     def fit() -> Any:
         model = AlternatingLeastSquares(num_threads=threads, random_state=0, **settings)
@@ -136,8 +135,105 @@ def implicit(data: Any, threads: int, liked_only: bool = False, **settings: Any)
     return fit, lambda model: model.recommend(np.arange(rated.shape[0]), rated, N=10)[0]
 
 
+def _liked(data: Any) -> sparse.csr_matrix:
+    liked = _matrix(data, data["train_rating"] >= data["threshold"])
+    liked.eliminate_zeros()
+    return liked
+
+
+def _top_10(data: Any, scores: Any) -> Any:
+    scores[data["train_user"], data["train_item"]] = -np.inf
+    return np.argsort(-scores, axis=1)[:, :10]
+
+
+def _rectools_dataset(user: Any, item: Any) -> Any:
+    import pandas as pd
+    from rectools.dataset import Dataset
+
+    times = pd.to_datetime(np.arange(len(user)), unit="s")
+    columns = {"user_id": user, "item_id": item, "weight": 1.0, "datetime": times}
+    return Dataset.construct(pd.DataFrame(columns))
+
+
+def ease(data: Any, threads: int, regularization: float) -> Peer:
+    from rectools.models import EASEModel
+    from threadpoolctl import threadpool_limits
+
+    liked = _liked(data)
+    train = _rectools_dataset(*liked.nonzero())
+
+    def fit() -> Any:
+        with threadpool_limits(threads, "blas"):
+            return EASEModel(regularization, recommend_n_threads=threads).fit(train)
+
+    def predict(model: Any) -> Any:
+        items, scores = train.item_id_map.external_ids, np.zeros(liked.shape, np.float32)
+        scores[:, items] = liked[:, items] @ model.weight
+        return _top_10(data, scores)
+
+    return fit, predict
+
+
+def lightfm(data: Any, threads: int, epochs: int, new_items: bool = False, **settings: Any) -> Peer:
+    """WARP. With `new_items` it has the items' attributes, and ranks only the unrated items."""
+    from lightfm import LightFM
+
+    liked, features = _liked(data).tocoo(), None
+    is_rated = np.bincount(data["train_item"], minlength=liked.shape[1]) > 0
+    if new_items:
+        features = sparse.hstack(
+            [sparse.diags(1.0 * is_rated), data["attributes"]], "csr", np.float32
+        )
+        liked = liked.tocsr()[:, is_rated].tocoo()  # so that the new ones are never negatives
+
+    def fit() -> Any:
+        model = LightFM(loss="warp", random_state=0, **settings)
+        rated = None if features is None else features[is_rated]
+        return model.fit(liked, item_features=rated, epochs=epochs, num_threads=threads)
+
+    def predict(model: Any) -> Any:
+        bias, items = model.get_item_representations(features)
+        scores = model.user_embeddings @ items.T + bias
+        scores[:, is_rated if new_items else []] = -np.inf
+        return _top_10(data, scores)
+
+    return fit, predict
+
+
+def sasrec(data: Any, threads: int, seconds: float) -> Peer:
+    """RecTools' SASRec with 64 factors and a full softmax, trained for this long."""
+    import torch
+    from pytorch_lightning import Trainer, seed_everything
+    from rectools.models import SASRecModel
+
+    torch.set_num_threads(threads)
+    seed_everything(0)
+    train = _rectools_dataset(data["train_user"], data["train_item"])
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+
+    def fit() -> Any:
+        model = SASRecModel(
+            n_factors=64,
+            n_heads=1,
+            session_max_len=200,
+            dropout_rate=0.1,
+            lr=0.005,
+            get_trainer_func=lambda: Trainer(max_time={"seconds": seconds}, max_epochs=-1, **quiet),
+        )
+        return model.fit(train)
+
+    def predict(model: Any) -> Any:
+        lists = model.recommend(np.arange(data["shape"][0]), train, 10, filter_viewed=True)
+        return lists.pivot(index="user_id", columns="rank", values="item_id").to_numpy()
+
+    return fit, predict
+
+
 CSR_PARTS = {"data": float, "indices": np.int32, "indptr": np.int32}
-PEERS = {each.__name__: each for each in (cornac, surprise, xlearn, cmfrec, myfm, implicit)}
+PEERS = {
+    each.__name__: each
+    for each in (cornac, surprise, xlearn, cmfrec, myfm, implicit, ease, lightfm, sasrec)
+}
 
 
 def main(name: str, data_path: str, result_path: str, settings_json: str) -> None:

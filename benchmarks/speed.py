@@ -1,14 +1,17 @@
 """`make bench`: the tables of docs/speed.md."""
 
-from benchmarks.commands import command_rows, python_rows, versus_rows
+from benchmarks.commands import command_rows, python_rows, version_rows, versus_rows
 from benchmarks.common import machine, write_tables
-from benchmarks.fits import fit_rows
+from benchmarks.fits import fit_rows, ranker_rows, sasrec_rows
 from benchmarks.kernels import kernel_rows
 
 if __name__ == "__main__":
     tables = {
         "machine": lambda: [{"Machine": machine()}],
         "fits": fit_rows,
+        "rankers": ranker_rows,
+        "sasrec": sasrec_rows,
+        "version": version_rows,
         "commands": command_rows,
         "versus": versus_rows,
         "python": python_rows,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lensfm.core.errors import advise_settings, error_context
+from lensfm.core.errors import LensfmError, advise_settings, error_context
 from lensfm.data.descriptor import Descriptor
 from lensfm.data.splits import Split
 from lensfm.features.encoded import encode
@@ -48,7 +48,7 @@ def fit(
         use_plugins_of(Path())
     recommender = parse_entry(entry)
     with error_context("split"):
-        protocol = Split.parse(split)
+        protocol = Split.parse({"method": "given"} | (split or {}))
     keys = {
         "scale": scale,
         "missing": missing,
@@ -79,6 +79,8 @@ def fit(
 
 def load(path: str | Path, plugins: str | Path | None = None) -> Model:
     """Open a saved model. A class of your own is imported only from the project in `plugins`."""
+    if not Path(path).is_dir():
+        raise LensfmError(f"there is no folder {path}; a model is saved as one")
     if plugins is not None:
         use_plugins_of(Path(plugins))
     return Model(load_model(Path(path), allow_plugins=plugins is not None))

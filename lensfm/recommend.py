@@ -86,13 +86,13 @@ def ranked_batches(
     def work(part: slice) -> Result:
         own = queries.take(part)
         scores = item_scores(model, own)
-        is_fallback = ~model.scorer.knows(own)
+        is_fallback = ~model.scorer.can_personalize(own)
         if is_fallback.any():
-            scores[is_fallback] = model.item_counts / model.n_trained_users
+            scores[is_fallback] = model.popularity
         if forbidden is not None:
             np.minimum(scores, forbidden, out=scores)
         if not candidates.repeats:
-            leave_out(scores, model.known.histories.items.take(own.row))
+            leave_out(scores, model.index.histories.items.take(own.row))
         if candidates.excluded is not None:
             leave_out(scores, candidates.excluded.take(np.arange(part.start, part.stop)))
         return use(RankedBatch(part, scores, *top_k(scores, min(k, n_items)), is_fallback))

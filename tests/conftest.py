@@ -40,7 +40,7 @@ def ml100k(ml100k_files):
 
 @pytest.fixture(scope="session")
 def ml100k_features(ml100k):
-    return encode(ml100k).select()
+    return encode(ml100k)
 
 
 @pytest.fixture(scope="session")
@@ -63,7 +63,9 @@ def finished_project(tmp_path_factory, made_up):
     source.mkdir()
     for name, table in zip(("ratings", "items", "users"), made_up, strict=True):
         table.to_csv(source / f"{name}.csv", index=False)
-    project.set(dataset="shop", models=SMALL_MODELS, predict={"model": "mf"})
+    project.set(
+        dataset="shop", models=SMALL_MODELS, predict={"model": "mf"}, recommend={"model": "ials"}
+    )
     project.run("dvc add data/sources/shop")
     project.run("dvc repro")
     project.commit()

@@ -11,9 +11,16 @@ import yaml
 
 from lensfm.data.descriptor import Descriptor, read_descriptor
 from lensfm.data.source import read_source
+from lensfm.data.splits import Partition, Split
 from lensfm.data.tables import from_frame
 from lensfm.data.validate import build_dataset
+from lensfm.evaluation.settings import Evaluation
+from lensfm.evaluation.testset import Predictions, TestSet
 from lensfm.features.encoded import encode
+from lensfm.features.holdout import Holdout
+from lensfm.models.base import TrainingData
+from lensfm.models.registry import parse_entry
+from lensfm.models.trained import train
 
 ROOT = Path(__file__).parents[1]
 DEFAULTS = yaml.safe_load((ROOT / "params.yaml").read_text())["models"]
@@ -22,6 +29,30 @@ SMALL_MODELS = {
     "mf": {"features": IDS, "solver": "sgd", "rank": 8, "learning_rate": 0.02},
     "ials": {"features": IDS, "solver": "ials", "rank": 8},
 }
+PLUGIN = """
+from dataclasses import dataclass
+
+import numpy as np
+
+import lensfm
+
+
+@dataclass
+class CountScorer(lensfm.Scorer):
+    by_user: np.ndarray
+    by_item: np.ndarray
+
+    def score_items(self, queries):
+        return self.by_user[queries.user, None] + self.by_item
+
+
+class Counts(lensfm.Recommender):
+    power: float = 1.0
+
+    def fit(self, data):
+        counts = np.bincount(data.interactions.item, minlength=data.n_items)
+        return CountScorer(np.append(np.ones(data.n_users), 0), counts**self.power)
+"""
 
 
 @dataclass
@@ -76,11 +107,11 @@ class Workspace:
         return json.loads((self.root / path).read_text())
 
 
-def features_of(ratings, items=None, users=None):
+def features_of(ratings, items=None, users=None, **descriptor):
     tables = [
         None if each is None else from_frame(each, "table") for each in (ratings, items, users)
     ]
-    return encode(build_dataset(*tables, Descriptor())).select()
+    return encode(build_dataset(*tables, Descriptor.parse(descriptor)))
 
 
 def read_files(folder, files, **descriptor):
@@ -115,3 +146,24 @@ def naive_fm(x, bias, factors, interacts=lambda first, second: True):
 
 def rmse(predictions, ratings):
     return float(np.sqrt(np.mean((np.asarray(predictions) - np.asarray(ratings)) ** 2)))
+
+
+def holdout_of(features, test):
+    """Hold out the rows of a mask."""
+    test = np.asarray(test)
+    return Holdout(features, Split(), Partition(~test, test, np.zeros_like(test)))
+
+
+def evaluated(holdout, entry, **settings):
+    """Fit and evaluate as the pipeline does."""
+    evaluation = Evaluation.parse(settings)
+    data = TrainingData(holdout.training(), holdout.split, evaluation.repeats)
+    model = train(parse_entry(entry), data)
+    return Predictions(model, TestSet(holdout, model, evaluation))
+
+
+def small(entry):
+    """A default entry, cut down to fit in a moment."""
+    if "members" in entry:
+        return entry | {"members": [small(member) for member in entry["members"]]}
+    return entry if entry["solver"] in ("ease", "popularity") else entry | {"epochs": 8, "rank": 7}

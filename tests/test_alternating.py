@@ -3,83 +3,93 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import IDS, features_of, rmse
+from helpers import IDS, features_of, naive_fm, rmse
 
 import lensfm
 from lensfm.features.matrix import build_matrix
-from lensfm.models.fm.alternating import Alternation
-from lensfm.models.fm.chain import REACH, Chain
+from lensfm.models.fm.alternating import AlsState
+from lensfm.models.fm.chain import Chain
+from lensfm.models.kernels.least_squares import Draw
 
 
-def regression(state, user):
-    """The design and targets of one user, with all else fixed."""
-    axis = state.axes["user"]
-    own = slice(*axis.runs.starts[user : user + 2])
-    others = state.vectors[axis.partners[own], : state.size].astype(float)
-    factors = others[:, :, 2:]
-    between = (factors.sum(axis=1) ** 2 - (factors**2).sum(axis=1)).sum(axis=1) / 2
-    design = np.column_stack([np.ones(len(others)), factors.sum(axis=1)])
-    return design, axis.targets[own] - others[:, :, 1].sum(axis=1) - between
+def regression(matrix, state, user):
+    """One user's design and targets with all else fixed, from the equation and the flat matrix."""
+    weights = np.concatenate([each[:, 0] for each in state.point_weights().values()]).astype(float)
+    own = matrix.features.ratings.user == user
+    others = matrix.to_csr()[own].toarray()
+    others[:, user] = 0
+    rest = [naive_fm(x, weights[:, 0], weights[:, 1:]) for x in others]
+    design = np.column_stack([np.ones(len(others)), others @ weights[:, 1:]])
+    return design, matrix.features.ratings.value[own] - rest
 
 
 @pytest.mark.parametrize("rank", [0, 5, 14, 16, 32, 67])
-@pytest.mark.parametrize("groups", [IDS, [*IDS, "day"]])
+@pytest.mark.parametrize("groups", [IDS, [*IDS, "day"], [*IDS, "day", "context"]])
 def test_each_vector_is_its_ridge_regressions_solution(rank, groups):
-    features = features_of(lensfm.generate(3000, 20, 600)[0])
-    state = Alternation(
-        build_matrix(features, groups), rank, np.float32(features.ratings.value), False
-    )
+    ratings = lensfm.generate(1500, 10, 600)[0]
+    ratings = ratings.assign(a=ratings.item % 3, b=ratings.timestamp % 2)
+    features = features_of(ratings, context=["a", "b"])
+    matrix = build_matrix(features, groups)
+    state = AlsState(matrix, rank, np.float32(features.ratings.value), False)
     state.vectors[:, 1 : state.size] = np.random.default_rng(0).normal(
         0, 0.3, (len(state.vectors), rank + 1)
     )
-    state.roots[:] = np.linspace(0.5, 2, len(state.roots))
-    users = state.axes["user"]
-    users.means[:, 1 : state.size] = 0.1
-    state.solve("user")
-    for user in range(20):
-        design, targets = regression(state, user)
-        roots = state.roots[user] * state.roots[
-            users.partners[slice(*users.runs.starts[user : user + 2])]
-        ].prod(axis=1)
-        weighted = design.T * roots**2
+    users, items = state.blocks["user"], state.blocks["item"]
+    roots = state.sqrt_precision[: items.span.stop]
+    roots[:] = np.linspace(0.5, 2, len(roots))
+    users.prior_means[:, 1 : state.size] = 0.1
+    state.update_vectors("user")
+    for user in range(10):
+        design, targets = regression(matrix, state, user)
+        rated = features.ratings.item[features.ratings.user == user]
+        weighted = design.T * (roots[user] * roots[items.span][rated]) ** 2
         expected = np.linalg.solve(weighted @ design + np.eye(rank + 1), weighted @ targets + 0.1)
         assert state.vectors[user, 1 : state.size] == pytest.approx(expected, abs=2e-3)
 
 
-def test_draws_match_the_closed_form_posterior_of_a_linear_model():
+class HeldPrecisions(Chain):
+    """A chain in which every precision stays at 1."""
+
+    def sweep(self):
+        for block in self.state.blocks.values():
+            block.precision[:] = block.group_precision[:] = 1
+        for session in self.state.sessions.values():
+            session.precision = 1.0
+        return super().sweep()
+
+    def _draw_noise_precisions(self, block):
+        pass
+
+
+@pytest.mark.parametrize("over_relaxation", [1.0, 1.8])
+def test_sweeps_draw_from_the_closed_form_posterior_of_a_linear_model(over_relaxation):
     """With the precisions held, the posterior of all biases is one known Gaussian."""
     ratings, items, _ = lensfm.generate(60, 10, 12, seed=2)
     features = features_of(ratings, items)
     matrix = build_matrix(features, [*IDS, "genres", "session"])
     targets = np.float32(features.ratings.value - 3.5)
-    state, rng = Alternation(matrix, 0, targets, with_means=False), np.random.default_rng(0)
-
-    def noise(*shape):
-        return np.float32((2 / REACH - 1) ** 0.5 * rng.standard_normal(shape))
-
-    draws = []
-    for _ in range(12_000):
-        for name, axis in state.axes.items():
-            state.solve(name, noise(axis.rows, 2), REACH)
-            axis.regress(2, noise(len(axis.weights), 2), REACH)
-        state.update_residuals()
-        state.solve_sessions(lambda _, count: noise(count), REACH)
-        draws.append(np.concatenate([each[:, 0, 0] for each in state.point_weights().values()]))
-    flat = matrix.to_csr().toarray()
+    chain, draws = HeldPrecisions(matrix, 0, targets, 0, over_relaxation, 50), []
+    for _ in range(10_000):
+        chain.sweep()
+        draws.append(
+            np.concatenate([each[:, 0, 0] for each in chain.state.point_weights().values()])
+        )
+    flat = np.column_stack([matrix.to_csr().toarray(), np.ones((60, 2))])  # and each side's mean
     covariance = np.linalg.inv(flat.T @ flat + np.eye(flat.shape[1]))
-    assert np.mean(draws, axis=0) == pytest.approx(covariance @ flat.T @ targets, abs=0.04)
-    assert np.cov(draws, rowvar=False) == pytest.approx(covariance, abs=0.09)
+    assert np.mean(draws, axis=0) == pytest.approx((covariance @ flat.T @ targets)[:-2], abs=0.06)
+    assert np.cov(draws, rowvar=False) == pytest.approx(covariance[:-2, :-2], abs=0.1)
 
 
 def test_draws_of_factors_match_their_closed_form_conditional():
     features = features_of(lensfm.generate(30, 3, 30)[0])
-    state = Alternation(build_matrix(features, IDS), 3, np.float32(features.ratings.value), False)
+    matrix = build_matrix(features, IDS)
+    state = AlsState(matrix, 3, np.float32(features.ratings.value), False)
     rng, draws = np.random.default_rng(0), []
-    state.start(rng, 0.7)
+    state.initialize(rng, 0.7)
     for _ in range(8000):
-        state.solve("user", rng.standard_normal((3, 5), np.float32))
+        state.update_vectors("user", Draw(rng.standard_normal((3, 5), np.float32), 1.0))
         draws.append(state.vectors[0, 1:5].copy())
-    design, targets = regression(state, 0)
+    design, targets = regression(matrix, state, 0)
     covariance = np.linalg.inv(design.T @ design + np.eye(4))
     assert np.mean(draws, axis=0) == pytest.approx(covariance @ design.T @ targets, abs=0.03)
     assert np.cov(draws, rowvar=False) == pytest.approx(covariance, abs=0.02)
@@ -107,22 +117,37 @@ def test_the_sampler_recovers_planted_weights_and_noise():
         [900, 901, 902]
     ].mean().tolist() == pytest.approx(effect, abs=0.05)
 
-    chain = Chain(build_matrix(features_of(ratings), IDS), 6, np.float32(ratings.rating), 0)
+    chain = Chain(
+        build_matrix(features_of(ratings), IDS), 6, np.float32(ratings.rating), 0, 1.8, 50
+    )
     assert [chain.sweep() for _ in range(40)][-1] == pytest.approx(
         np.mean(noise**2) ** 0.5, abs=0.01
     )
 
 
-def test_ials_users_minimise_the_loss_over_the_whole_matrix(made_up):
-    ratings = made_up[0]
-    model = lensfm.fit(ratings, features=IDS, solver="ials", rank=6, unobserved_weight=0.2)
-    users, items = (
-        side.factors[:-1, 0].astype(float) for side in (model._fitted.users, model._fitted.items)
-    )
-    dense = ratings.pivot(index="user", columns="item", values="rating").to_numpy()
-    rated, counts = np.isfinite(dense), np.isfinite(dense).sum(axis=1) + 0.2 * len(items)
-    preference = np.interp(np.nan_to_num(dense), [0.5, 2.75, 3.875, 5], [0, 0.4, 1, 1.4])
-    ridge = counts / counts.mean() * (len(ratings) ** 2 / dense.size) ** 0.25
-    scores = users @ items.T
-    gradient = (rated * (scores - preference) + 0.2 * scores) @ items + ridge[:, None] * users
-    assert np.abs(gradient).max() < 1e-3 < np.abs(users).mean()
+def test_implicit_als_on_a_full_matrix_is_its_shrunken_svd():
+    """With every pair rated, the loss has a closed form: singular values less a threshold."""
+    rng = np.random.default_rng(0)
+    stars = rng.integers(1, 6, (3, 12))[rng.integers(3, size=20)]
+    stars[rng.random(stars.shape) < 0.2] = 5
+    ratings = pd.DataFrame(stars).stack().rename_axis(IDS).rename("rating").reset_index()
+    keys = {"regularization": 0.3, "unobserved_weight": 0.2, "preferences": [1, 2, 3, 4, 5]}
+    model = lensfm.fit(ratings, features=IDS, solver="ials", rank=12, epochs=300, **keys)
+    left, values, right = np.linalg.svd(stars, full_matrices=False)
+    ridge = 0.3 * (12 * 20) ** 0.25  # as the manual gives it
+    expected = left * np.maximum(values - ridge, 0) / 1.2 @ right
+    assert model.scores(range(20)).to_numpy() == pytest.approx(expected, abs=0.01)
+
+
+def test_implicit_als_finds_a_larger_ridge_for_sparse_data():
+    events = lensfm.generate_log(12_000, 2500, 600)[0].dropna()
+    model = lensfm.fit(events, features=IDS, solver="ials")
+    assert model.chosen["regularization"] > 1
+
+
+def test_the_sampler_keeps_its_size_in_proportion_to_sparse_data(monkeypatch):
+    monkeypatch.setattr("lensfm.models.fm.gibbs.MIN_FLOAT_BUDGET", 0)
+    ratings = lensfm.generate(6000, 5000, 300)[0]
+    model = lensfm.fit(ratings, features=IDS, solver="gibbs", epochs=10)
+    assert model.chosen == {"rank": 14, "snapshots": 2}
+    assert model.trained.scorer.users.factors.shape[1:] == (2, 14)

@@ -6,13 +6,11 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import IDS, Workspace
-from lensfm.serving.titles import Titles
+from helpers import IDS, SMALL_MODELS, Workspace, rmse
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 import lensfm
-from lensfm.features.entities import Entities
 
 
 def table(project, command):
@@ -31,41 +29,94 @@ def test_recommend_leaves_out_test_rows_too(finished_project, made_up):
     )
 
 
-@pytest.mark.parametrize("header", ["", "Title;Rating\n"])
+@pytest.mark.parametrize("header", ["", "Item;Rating\n"])
 def test_recommend_from_ones_own_ratings(finished_project, tmp_path, header):
-    (tmp_path / "mine.csv").write_text(header + "film 12;5\n30;4,5\n")
-    top = json.loads(
-        finished_project.run(f"lensfm recommend --ratings {tmp_path}/mine.csv --format json")
-    )
+    def attempt(rows):
+        (tmp_path / "mine.csv").write_text(header + rows)
+        return finished_project.attempt(
+            f"lensfm recommend --ratings {tmp_path}/mine.csv --format json"
+        )
+
     mine = pd.DataFrame({"user": "me", "item": [12, 30], "rating": [5, 4.5]})
     expected = lensfm.load(finished_project.root / "data/models/ials").fold_in(mine).recommend("me")
-    assert [row["item"] for row in top] == expected.item.tolist()
-    (tmp_path / "mine.csv").write_text(header + "film 12;5\nFlim 13;4\n")
-    error = finished_project.refuses(f"lensfm recommend --ratings {tmp_path}/mine.csv")
-    assert re.search(r"line \d: no item.*did you mean 'Film 13 ", error)
-    (tmp_path / "mine.csv").write_text(header + "film 12;5\n;4\n")
-    assert "is empty" in finished_project.refuses(f"lensfm recommend --ratings {tmp_path}/mine.csv")
-    (tmp_path / "mine.csv").write_text(header + "film 12;2\n")
-    told = finished_project.attempt(f"lensfm recommend --ratings {tmp_path}/mine.csv").stderr
-    assert "add some favourites" in told
+    assert [
+        row["item"] for row in json.loads(attempt("film 12;5\n30;4,5\n").stdout)
+    ] == expected.item.tolist()
+    mistyped = attempt("film 12;5\nFlim 13;4\n")
+    assert not mistyped.returncode and re.search(
+        r"matched 1 of 2.*line \d: no item.*did you mean 'Film 13 ", mistyped.stderr
+    )
+    assert "is empty" in attempt("film 12;5\n;4\n").stderr
+    assert "most rated" in attempt("film 12;0,5\n").stderr
 
 
-def test_titles_as_people_type_them():
-    names = [
-        "Long Walk, The (1972)",
-        "Café (Le café) (2001)",
-        "Twin (1950)",
-        "Twin (1990)",
-        "1 (2006)",
+def test_lists_for_several_users_and_for_all(finished_project, made_up, tmp_path):
+    ratings, items, users = made_up
+    both = table(finished_project, "lensfm recommend --user 3 --user 4 -k 2")
+    assert both.user.tolist() == [3, 3, 4, 4]
+    (tmp_path / "users.txt").write_text("3\n4\n")
+    assert table(finished_project, f"lensfm recommend --users {tmp_path}/users.txt -k 2").equals(
+        both
+    )
+    items.item[:40].to_csv(tmp_path / "stock.csv", index=False)
+    (tmp_path / "gone.txt").write_text("7\n8\n")
+    options = f"--all-users -k 3 --where year>1960 --items {tmp_path}/stock.csv"
+    options += f" --exclude {tmp_path}/gone.txt"
+    for name, read in (("lists.csv", pd.read_csv), ("lists.parquet", pd.read_parquet)):
+        finished_project.run(f"lensfm recommend {options} --output {tmp_path / name}")
+        lists = read(tmp_path / name).astype({"user": int, "item": int})
+        assert list(lists) == [*IDS, "score", "rank"] and set(lists.user) == set(users.user)
+        assert set(lists.item) <= set(items.item[:40][items.year > 1960]) - {7, 8}
+        assert lists.merge(ratings, on=IDS).empty
+        before = (tmp_path / name).read_bytes()
+        refused = finished_project.refuses(
+            f"lensfm recommend --all-users --where colour=red --output {tmp_path / name}"
+        )
+        assert "no attribute 'colour'" in refused and (tmp_path / name).read_bytes() == before
+
+
+def test_a_basket_and_its_explanation(finished_project):
+    top = table(finished_project, "lensfm recommend --basket 12 --basket 'film 30' --explain -k 3")
+    assert top.because.str.contains("Film 12 .*[+-]").all() and not {12, 30} & set(top.item)
+
+
+def test_plain_ids_come_out_exact_and_formulas_are_read_back(tmp_path):
+    ids = ["-3Zx_a", "+4915", "@ann", "=cmd()", "-1+SUM(A1)"]
+    ratings = pd.DataFrame({"user": ids, "item": "x", "rating": range(5)})
+    lensfm.fit(ratings, features=IDS, solver="sgd").save(tmp_path / "model")
+    ratings.to_csv(tmp_path / "pairs.csv", index=False)
+    first = Workspace(tmp_path).attempt("lensfm predict pairs.csv --model model")
+    assert pd.read_csv(io.StringIO(first.stdout)).user.tolist() == [
+        *ids[:3],
+        "'=cmd()",
+        "'-1+SUM(A1)",
     ]
-    titles = Titles(Entities(list("12345"), names, []))
-    typed = ["the long walk", "LONG WALK (1972)", "cafe", "twin 1990", "Twin (1950)", "1"]
-    assert [titles.find(text) for text in typed] == [0, 0, 1, 3, 2, 0]
-    assert titles.find("1", title_first=True) == 4
-    with pytest.raises(lensfm.LensfmError, match=r"several.*1950.*1990"):
-        titles.find("twin")
+    assert "a spreadsheet would run" in first.stderr
+    (tmp_path / "pairs.csv").write_text(first.stdout)
+    assert Workspace(tmp_path).run("lensfm predict pairs.csv --model model") == first.stdout
 
 
+def test_the_metrics_as_tables_for_papers_and_programs(project):
+    project.set(models={"my_mf": SMALL_MODELS["mf"], "ials": SMALL_MODELS["ials"]})
+    project.repro()
+    own = project.json("metrics/intervals.json")["models"]["my_mf"]["rmse"]
+    figures = "{value:.4f}@ ({low:.4f}, {high:.4f})".format_map(own)
+    assert r"| my\_mf | **" + figures.replace("@", "**") in project.run(
+        "lensfm metrics --format markdown"
+    )
+    assert r"my\_mf & \textbf{" + figures.replace("@", "}") in project.run(
+        "lensfm metrics --format latex"
+    )
+    rows = table(project, "lensfm metrics --format csv")
+    assert rows.iloc[0].tolist() == ["my_mf", "rmse", *own.values(), True]
+    assert rows.model[rows.best & (rows.metric == "catalog_ndcg_at_k")].tolist() == ["ials"]
+    earlier = json.loads(project.run("lensfm metrics HEAD --format json --metric mae"))
+    assert [row["model"] for row in earlier] == ["mf", "(mean rating)"]
+    printed = project.run("lensfm metrics")
+    assert max(map(len, printed.splitlines())) <= 100 and "(random order)" in printed
+
+
+@pytest.mark.filterwarnings("ignore:.*does not know")
 def test_similar_and_predict(finished_project, tmp_path):
     models = finished_project.root / "data/models"
     similar = table(finished_project, "lensfm similar 'film 12' -k 4")
@@ -89,8 +140,6 @@ def test_pairs_saved_as_floats_or_as_bare_ratings(finished_project, tmp_path):
     (tmp_path / "pairs.csv").write_text("1\t5\t3\t900000000\n2\t6\t4\t900000000\n")
     found.append(table(finished_project, f"lensfm predict {tmp_path}/pairs.csv").prediction)
     assert found[0].tolist() == found[1].tolist() == found[2].tolist()
-    versions = Entities(["1", "1.0", "2"], [None] * 3, [])
-    assert versions.rows_meant(["1.0", "2.0", "2.00", "02"]).tolist() == [1, 2, -1, -1]
 
 
 def test_export(finished_project, tmp_path):
@@ -104,6 +153,11 @@ def test_export(finished_project, tmp_path):
         assert (y == np.load(tmp_path / f"{part}_ratings.npy")).all()
     first = pd.read_parquet(finished_project.root / "data/scores/mf/predictions.parquet").iloc[0]
     assert {f"{side}={first[side]}" for side in IDS} <= set(columns[X[0].indices])
+    train, test = (pd.read_csv(tmp_path / f"{part}.csv") for part in ("train", "test"))
+    refitted = lensfm.fit(train, **SMALL_MODELS["mf"])
+    assert rmse(refitted.predict(test), test.rating) == pytest.approx(
+        finished_project.json()["mf"]["rmse"], abs=1e-6
+    )
     assert "something other" in finished_project.refuses("lensfm export data --model mf")
 
 

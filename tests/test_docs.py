@@ -1,5 +1,7 @@
 """Each page's examples, in order, in a project that has run the default pipeline on ml-100k."""
 
+import operator
+import os
 import re
 import shutil
 import subprocess
@@ -10,6 +12,7 @@ import yaml
 from helpers import ROOT, Workspace
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL_DATA = "ml-latest-small" if os.environ.get("MOVIELENS_MIRROR") else "ml-100k"
 BLOCK = re.compile(r"^```(sh|python|yaml|csv)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -33,14 +36,18 @@ def merged(old, new):
 def test_examples(page, default_project, tmp_path):
     root, script = shutil.copytree(default_project.root, tmp_path / "project"), ""
     for language, text in BLOCK.findall(page.read_text()):
-        if language == "python":
+        # Without a mirror, ml-100k is the only release that a package index has.
+        text = text.replace("dataset: ml-latest-small", f"dataset: {TUTORIAL_DATA}")
+        if language == "python" and not text.startswith("# plugins/"):
             script += text
         elif language == "sh":
             subprocess.run(["bash", "-ec", text], cwd=root, check=True)
         else:
             name, content = text.removeprefix("# ").split("\n", 1)
+            name, _, replaced = name.partition(", ")
             if name == "params.yaml":
-                params = merged(yaml.safe_load((root / name).read_text()), yaml.safe_load(content))
+                combine = operator.or_ if replaced else merged
+                params = combine(yaml.safe_load((root / name).read_text()), yaml.safe_load(content))
                 content = yaml.safe_dump(params, sort_keys=False)
             (root / name).parent.mkdir(exist_ok=True)
             (root / name).write_text(content)
@@ -61,4 +68,4 @@ def test_the_readmes_table_is_what_the_pipeline_prints(default_project):
 def test_links(page):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
         headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
-        assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]

@@ -3,8 +3,10 @@ import hashlib
 import io
 import logging
 import ssl
+import sys
 import threading
 import time
+import venv
 import zipfile
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -30,6 +32,11 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         _, kind, name = self.path.split("/", 2)
         body = RATINGS if kind == "unpacked" else b"<html>" if kind == "wrong" else ZIP
+        if kind.startswith("once") and kind not in self.server.failed:
+            self.server.failed.add(kind)
+            if kind != "once-cut":
+                return self.send_error(503) if kind == "once-busy" else None
+            kind = "cut"
         if kind == "stalled":
             return time.sleep(1)
         if kind == "missing" or (kind == "unpacked" and name.endswith(".zip")):
@@ -46,6 +53,7 @@ class Handler(BaseHTTPRequestHandler):
 @contextmanager
 def serving(context=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.failed = set()
         if context:
             server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -64,6 +72,7 @@ def fetch(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("LENSFM_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv("MOVIELENS_MIRROR", raising=False)
     monkeypatch.setattr(downloading, "TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr(downloading, "RETRY_SECONDS", (0, 0))
     caplog.set_level(logging.INFO, "lensfm")
     (target := tmp_path / "raw").mkdir()
 
@@ -89,6 +98,22 @@ def fetch(tmp_path, monkeypatch, caplog):
 def test_a_failing_source_gives_way_to_the_next_and_then_the_cache_serves(fetch, url, fault):
     assert fetch(f"{url}/{fault}", f"{url}/good") == f"{url}/good/tiny.zip"
     assert fetch() == "the cache"
+
+
+@pytest.mark.parametrize("fault", ["once-busy", "once-cut", "once-dropped"])
+def test_a_passing_fault_is_retried(fetch, url, fault):
+    assert fetch(f"{url}/{fault}") == f"{url}/{fault}/tiny.zip"
+
+
+def test_a_failure_of_pip_keeps_its_cause(fetch, tmp_path, monkeypatch):
+    venv.create(tmp_path / "venv", with_pip=False)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "venv/bin/python"))
+    descriptor = read_descriptor(ROOT / "data/sources/ml-100k")
+    release = descriptor.release.model_copy(update={"urls": []})
+    with pytest.raises(LensfmError, match="No module named pip"):
+        downloading.download(
+            "ml-100k", descriptor.model_copy(update={"release": release}), tmp_path
+        )
 
 
 def test_when_all_fail_the_error_lists_them_and_nothing_is_kept(fetch, url, tmp_path):

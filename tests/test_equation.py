@@ -1,24 +1,31 @@
-"""The folded tables against the equation, written out."""
+"""The embeddings against the equation, written out."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import IDS, features_of, naive_fm
-from lensfm.model.scoring import score
-from lensfm.solvers import parse_entry
-from lensfm.solvers.folding import fold
 
 import lensfm
+from lensfm.data.interactions import Interactions
 from lensfm.features.groups import build_groups
-from lensfm.features.matrix import build_matrix, profiles_of
+from lensfm.features.matrix import build_matrix, group_inputs
+from lensfm.models.base import TrainingData
+from lensfm.models.iterative import to_scorer
+from lensfm.models.registry import parse_entry
+from lensfm.models.trained import TrainedModel
 
 ATTRIBUTES = [*IDS, "user_attributes", "item_attributes"]
 
 
 def fitted(features, groups, **entry):
-    matrix = build_matrix(features, groups)
-    *_, last = parse_entry({"features": groups, "epochs": 4, **entry}).run(matrix)
-    return matrix, last.weights(), fold(matrix, last.weights(), False, {})
+    solver, data = parse_entry({"features": groups, "epochs": 4, **entry}), TrainingData(features)
+    *_, last = solver.run(data)
+    model = TrainedModel.of(to_scorer(last.weights(), data), solver, data)
+    return build_matrix(features, groups), last.weights(), model
+
+
+def score(model, rows):
+    return model.scorer.predict(model.pairs(rows))
 
 
 def reference(matrix, weights, x, exact):
@@ -35,7 +42,7 @@ def reference(matrix, weights, x, exact):
         naive_fm(x, table[:, s, 0], table[:, s, 1:], lambda j, k: exact or block[j] != block[k])
         for s in range(snapshots)
     ]
-    return weights.intercept + weights.unit * np.mean(scores)
+    return weights.scaling.mean + weights.scaling.scale * np.mean(scores)
 
 
 @pytest.mark.parametrize(
@@ -44,17 +51,21 @@ def reference(matrix, weights, x, exact):
         (IDS, {"solver": "sgd", "init_std": 0.3}),
         (["genres", "age"], {"solver": "sgd", "init_std": 0.3}),
         ([*ATTRIBUTES, "day", "session"], {"solver": "sgd", "rank": 19, "init_std": 0.2}),
+        ([*IDS, "context", "day"], {"solver": "sgd", "init_std": 0.3}),
+        ([*IDS, "context", "day"], {"solver": "gibbs", "rank": 3}),
         ([*ATTRIBUTES, "day", "session"], {"solver": "als", "rank": 3}),
         ([*ATTRIBUTES, "day", "session"], {"solver": "gibbs", "rank": 3}),
     ],
 )
 def test_scores_equal_the_double_loop(made_up, groups, entry):
-    matrix, weights, model = fitted(features_of(*made_up), groups, **entry)
+    ratings = made_up[0].assign(a=made_up[0].item % 3, b=made_up[0].timestamp % 2)
+    features = features_of(ratings, *made_up[1:], context=["a", "b"])
+    matrix, weights, model = fitted(features, groups, **entry)
     rows = matrix.features.ratings.take(np.arange(0, 6000, 200))
     rows.user[:3], rows.item[2:5], rows.timestamp[5:8] = -1, -1, 5
     flat = matrix.at(rows).to_csr().toarray()
     expected = [reference(matrix, weights, x, entry["solver"] == "sgd") for x in flat]
-    assert score(model, rows.user, rows.item, rows.timestamp) == pytest.approx(expected, abs=1e-4)
+    assert score(model, rows) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("solver", ["sgd", "als", "gibbs"])
@@ -71,7 +82,7 @@ def test_a_queried_pair_is_counted_as_a_training_row_would_be(made_up, solver, p
         with_pair = build_matrix(features_of(pd.concat([ratings, query]), items, users), groups)
         last = with_pair.features.ratings.take(np.array([-1]))
         expected = reference(matrix, weights, with_pair.at(last).to_csr().toarray()[0], False)
-        assert score(model, last.user, last.item) == pytest.approx([expected], abs=1e-4)
+        assert score(model, last) == pytest.approx([expected], abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -81,26 +92,26 @@ def test_where_nobody_has_one_rating_a_new_user_is_typical(made_up, groups, solv
     ratings = made_up[0][made_up[0].groupby("user").user.transform("size") > 1]
     matrix, weights, model = fitted(features_of(ratings), [*IDS, *groups], solver=solver, rank=3)
     rows = matrix.features.ratings
-    queried = build_groups(groups, profiles_of(matrix.features, "user", queried=True))
+    queried = build_groups(groups, group_inputs(matrix.features, "user", for_query=True))
     x = np.zeros(matrix.shape[1])
     x[matrix.blocks["user"].width + 7] = 1
     for group in queried:
         x[matrix.blocks["user"].spans[group.name]] = group.table[rows.user].mean(axis=0)
     expected = reference(matrix, weights, x, solver == "sgd")
-    assert score(model, np.array([-1]), np.array([7])) == pytest.approx([expected], abs=1e-4)
+    assert score(model, Interactions([-1], [7], [0])) == pytest.approx([expected], abs=1e-4)
 
 
 def test_poly2_has_a_weight_for_each_pair_seen(made_up):
     matrix, weights, model = fitted(features_of(*made_up), [*ATTRIBUTES, "day"], solver="poly2")
     flat, width = matrix.to_csr(), matrix.shape[1]
     first, second = (flat.T @ flat).nonzero()
-    assert weights.pairs.keys.tolist() == sorted((first * width + second)[first <= second])
-    weight = dict(zip(weights.pairs.keys.tolist(), weights.pairs.values.tolist(), strict=True))
+    assert weights.pair_keys.tolist() == sorted((first * width + second)[first <= second])
+    weight = dict(zip(weights.pair_keys.tolist(), weights.pair_weights.tolist(), strict=True))
     rows = matrix.features.ratings.take(np.arange(0, 6000, 300))
     rows.item[:] = rows.item[::-1].copy()
     for x, got in zip(
         matrix.at(rows).to_csr().toarray(),
-        score(model, rows.user, rows.item, rows.timestamp),
+        score(model, rows),
         strict=True,
     ):
         on = np.flatnonzero(x).tolist()
@@ -110,14 +121,16 @@ def test_poly2_has_a_weight_for_each_pair_seen(made_up):
             for k in on
             if j <= k
         ]
-        assert got == pytest.approx(weights.intercept + weights.unit * sum(terms), abs=1e-5)
+        assert got == pytest.approx(
+            weights.scaling.mean + weights.scaling.scale * sum(terms), abs=1e-5
+        )
 
 
 def test_without_biases_there_is_no_mean_either(made_up):
     _, weights, _ = fitted(
         features_of(*made_up), IDS, solver="sgd", biases=False, init="uniform", rank=4
     )
-    assert weights.intercept == 0 and not any(
+    assert weights.scaling.mean == 0 and not any(
         each[..., 0].any() for each in weights.blocks.values()
     )
 

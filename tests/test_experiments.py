@@ -10,7 +10,7 @@ import distributed
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import DEFAULTS, Workspace
+from helpers import DEFAULTS, PLUGIN, Workspace
 
 
 def test_cv_equals_the_pipeline_on_each_fold(project):
@@ -35,7 +35,7 @@ def test_tune_resumes_and_is_blind_to_test_ratings(project):
     tune(13)
     path = project.root / "data/sources/shop/ratings.csv"
     ratings = pd.read_csv(path)
-    ratings.loc[np.load(project.root / "data/split/test.npy"), "rating"] = 77
+    ratings.loc[np.load(project.root / "data/split/test.npy"), "rating"] = 1
     ratings.to_csv(path, index=False)
     resumed = tune(18)
     assert "resuming after 13" in resumed.stderr and resumed.stdout == whole
@@ -95,7 +95,19 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(project, tm
         assert cv.wait(timeout=120) == 0
         assert project.json("metrics/cv.json") == local
 
-        project.set(models__mf__epochs=None)
+        (project.root / "plugins/counts.py").write_text(PLUGIN)
+        project.set(models__mf__epochs=None, models__own={"solver": "plugins.counts:Counts"})
+        seeds = "lensfm cv --model own --model mf --seeds 2"
+        assert project.run(f"{seeds} --scheduler {address}") == project.run(seeds)
         on_cluster = project.run(f"lensfm tune mf --trials 12 --scheduler {address}")
     shutil.rmtree(project.root / "data/tune")
     assert on_cluster == project.run("lensfm tune mf --trials 12")
+
+
+def test_cv_over_seeds_starts_from_the_pipelines_run_and_folds_follow_time(project):
+    assert "over 3 seeds" in project.run("lensfm cv --model mf --seeds 3")
+    values = project.json("metrics/cv.json")["mf"]["rmse"]["seeds"]
+    assert values[0] == project.json()["mf"]["rmse"] and len(set(values)) == 3
+    project.set(split__method="temporal")
+    assert "over 5 rolling cuts in time" in project.run("lensfm cv --model mf")
+    assert "folds is 1000000000" in project.refuses("lensfm cv --folds 1000000000")

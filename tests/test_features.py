@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lensfm
-from lensfm.core.arrays import Ratings, stable_order
-from lensfm.data.splits import Split, held_out
+from lensfm.core.arrays import stable_order
+from lensfm.data.interactions import Interactions
 
 RATINGS = pd.DataFrame(
     {
@@ -76,44 +76,6 @@ def test_stable_order(keys):
     )
 
 
-def random_ratings(count, seed):
-    rng = np.random.default_rng(seed)
-    return Ratings(
-        rng.integers(5, size=count), np.arange(count), np.ones(count), rng.integers(20, size=count)
-    )
-
-
-@given(st.integers(1, 60), st.integers(2, 7), st.integers(0, 9), st.booleans())
-def test_folds_partition_the_rows(count, folds, seed, shuffle):
-    splits = [
-        Split(method="fold", folds=folds, fold=n + 1, seed=seed, shuffle=shuffle)
-        for n in range(folds)
-    ]
-    masks = np.array([held_out(random_ratings(count, 0), split) for split in splits])
-    assert (masks.sum(axis=0) == 1).all()
-    assert masks.sum(axis=1).tolist() == [
-        count // folds + (n < count % folds) for n in range(folds)
-    ]
-    assert shuffle or (np.diff(masks.argmax(axis=0)) >= 0).all()
-
-
-@given(st.integers(20, 90), st.floats(0.1, 0.9), st.integers(0, 9))
-def test_temporal_splits_hold_out_the_future(count, fraction, seed):
-    ratings = random_ratings(count, seed)
-    test = held_out(ratings, Split(method="temporal", test_fraction=fraction))
-    assert test.sum() == round(count * fraction)
-    assert ratings.timestamp[~test].max() <= ratings.timestamp[test].min()
-    test = held_out(ratings, Split(method="user_temporal", test_fraction=fraction))
-    for own in (ratings.user == user for user in set(ratings.user)):
-        assert abs(test[own].sum() - fraction * own.sum()) < 1
-        assert ratings.timestamp[own & ~test].max() <= ratings.timestamp[own & test].min(initial=99)
-
-
-def test_the_seed_decides_a_random_split():
-    first, again, other = (held_out(random_ratings(100, 0), Split(seed=seed)) for seed in (1, 1, 2))
-    assert first.sum() == 20 and (first == again).all() and (first != other).any()
-
-
 def test_generated_data_has_the_asked_shape():
     ratings, items, users = lensfm.generate(20_000, 500, 400, seed=3)
     assert (len(ratings), len(users), len(items)) == (20_000, 500, 400)
@@ -122,3 +84,18 @@ def test_generated_data_has_the_asked_shape():
         assert counts.max() > 4 * counts.median()
     assert ratings.groupby("user").timestamp.diff().median() < 60
     assert ratings.equals(lensfm.generate(20_000, 500, 400, seed=3)[0])
+
+
+def test_interactions_take_any_integers_and_refuse_what_would_not_fit():
+    rows = Interactions(np.array([1, 2], np.int64), [3, 4], [5, 4])
+    assert (rows.user.dtype, rows.item.dtype, rows.value.dtype) == (np.int32, np.int32, np.float64)
+    with pytest.raises(TypeError, match="user"):
+        Interactions(np.array([2**40]), [1], [1])
+    with pytest.raises(ValueError, match="length"):
+        Interactions([1, 2], [1], [1])
+
+
+def test_a_repeated_pair_keeps_its_latest_rating_or_its_highest_weight():
+    rows = Interactions([0, 0, 0, 1], [7, 7, 7, 7], [1, 5, 2, 3], [30, 20, 10, 0])
+    assert rows.one_per_pair(is_log=False).value.tolist() == [1, 3]
+    assert rows.one_per_pair(is_log=True).value.tolist() == [5, 3]

@@ -1,18 +1,19 @@
 """Csr, newcomers, ids and storage, through the Python interface."""
 
 import json
+import shutil
 import tracemalloc
 import uuid
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import DEFAULTS, IDS, ROOT
+from helpers import DEFAULTS, IDS, ROOT, small
 from hypothesis import given
 from hypothesis import strategies as st
-from lensfm.ranking import _top
 
 import lensfm
+from lensfm.recommend import top_k
 
 MF = {"features": IDS, "solver": "sgd", "rank": 4}
 BAYES = DEFAULTS["bayes_fm"] | {"rank": 4, "epochs": 30}
@@ -23,12 +24,12 @@ def model(made_up):
     return lensfm.fit(*made_up, **BAYES)
 
 
-@given(st.integers(0, 99), st.integers(1, 8), st.integers(1, 5))
-def test_top_is_a_stable_sort(seed, k, depth):
+@given(st.integers(0, 99), st.integers(1, 8), st.integers(8, 300))
+def test_top_is_a_stable_sort(seed, k, width):
     scores = np.random.default_rng(seed).choice(
-        np.float32([-np.inf, -2, -1, 0, 0.5, 3]), (6, 8 * depth)
+        np.float32([-np.inf, -2, -1, 0, 0.5, 3]), (6, width)
     )
-    assert (_top(scores, k, 8)[0] == np.argsort(-scores, kind="stable")[:, :k]).all()
+    assert (top_k(scores, k)[0] == np.argsort(-scores, kind="stable")[:, :k]).all()
 
 
 def test_ids_are_text_and_come_back_as_given():
@@ -40,6 +41,7 @@ def test_ids_are_text_and_come_back_as_given():
         }
     )
     model = lensfm.fit(ratings, **MF)
+    assert model.recommend(["196.0"]).item.tolist() == ["1"]
     assert model.recommend([196])[IDS].values.tolist() == [[196, "1"]]
     assert model.recommend("196")[IDS].values.tolist() == [["196", "1"]]
     assert set(model.recommend("007").item) == {"B00X", "01"}
@@ -77,7 +79,7 @@ def test_similar_items_share_an_audience():
 
 @pytest.mark.parametrize("name", DEFAULTS)
 def test_a_new_user_with_five_ratings_gets_a_list(name, made_up):
-    model = lensfm.fit(*made_up, **DEFAULTS[name] | {"epochs": 10})
+    model = lensfm.fit(*made_up, **small(DEFAULTS[name]))
     five = pd.DataFrame({"user": "me", "item": [1, 2, 3, 4, 5], "rating": [5, 4, 1, 5, 3]})
     extended = model.fold_in(five)
     top = extended.recommend("me")
@@ -94,23 +96,24 @@ def test_folding_in_a_trained_user_gives_ials_own_vector(made_up):
         )
 
 
-def test_folded_in_sessions_are_the_joint_ridge_solution(made_up):
+def test_a_folded_in_user_gets_the_weights_to_which_als_converges(made_up):
+    """Fold-in solves for a user's vector and sessions at once, where ALS alternates."""
     ratings = made_up[0]
-    model = lensfm.fit(ratings, features=[*IDS, "session"], solver="als", rank=3)
-    own, fitted = ratings[ratings.user == ratings.user.mode()[0]], model._fitted
-    item = model.items.get_indexer(own.item)
-    sessions = [pd.get_dummies(own.timestamp // width) for width in (86_400, 600, 60)]
-    design = np.column_stack([np.ones(len(own)), fitted.items.factors[item, 0], *sessions])
-    ridge = np.full(design.shape[1], 20 * 1.15)
-    ridge[:4] = 1.15 * (len(own) + 10) ** 0.5 * np.array([0.5, 1, 1, 1])
-    known = fitted.intercept + fitted.unit * fitted.items.bias[item, 0]
-    solution = np.linalg.solve(design.T @ design + np.diag(ridge), design.T @ (own.rating - known))
-    expected = (known + design @ solution).clip(0.5, 5)
-    assert model.fold_in(own).predict(own) == pytest.approx(expected, abs=1e-4)
+    model = lensfm.fit(ratings, features=[*IDS, "session"], solver="als", rank=3, epochs=300)
+    own = ratings[ratings.user == ratings.user.mode()[0]]
+    anew = own.assign(user=9999)
+    assert model.fold_in(anew).predict(anew) == pytest.approx(model.predict(own), abs=2e-3)
+    assert model.fold_in(anew).predict(anew) != pytest.approx(model.predict(own[IDS]), abs=0.02)
 
 
 @pytest.mark.parametrize(
-    "entry", [DEFAULTS["fm"], BAYES, {"solver": "poly2", "features": [*IDS, "genres"]}]
+    "entry",
+    [
+        DEFAULTS["fm"],
+        BAYES,
+        small(DEFAULTS["blend"]),
+        {"solver": "poly2", "features": [*IDS, "genres"]},
+    ],
 )
 def test_a_new_item_scores_as_one_that_was_listed_but_never_rated(made_up, entry):
     ratings, items, users = made_up
@@ -118,9 +121,9 @@ def test_a_new_item_scores_as_one_that_was_listed_but_never_rated(made_up, entry
     extended = model.with_items(items[items.item == 9].assign(item=9999))
     scores = extended.scores([1, 2])
     assert scores[9999].tolist() == pytest.approx(scores[9].tolist(), abs=1e-5)
-    assert scores[9].tolist() != pytest.approx(
-        model.predict(pd.DataFrame({"user": [1, 2], "item": "?"}))
-    )
+    with pytest.warns(UserWarning, match="2 of the 2 pairs.*item '?'"):
+        unknown = model.predict(pd.DataFrame({"user": [1, 2], "item": "?"}))
+    assert scores[9].tolist() != pytest.approx(unknown)
     with pytest.raises(lensfm.LensfmError, match="not new"):
         model.with_items(items[:1])
 
@@ -171,12 +174,19 @@ def test_a_damaged_or_later_model_is_refused(model, tmp_path):
         lensfm.load(tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:.*(does not know|lacks)")
+@pytest.mark.parametrize("saved_again", [False, True])
 @pytest.mark.parametrize(
-    "folder", sorted((ROOT / "tests/formats").glob("*/*/")), ids=lambda path: path.name
+    "folder",
+    sorted((ROOT / "tests/formats").glob("*/*/")),
+    ids=lambda p: f"{p.parent.name}-{p.name}",
 )
-def test_models_of_every_released_format_open_whole(folder):
+def test_models_of_every_released_format_open_whole(folder, saved_again, tmp_path):
     """Fitted on generated ratings. Never write them again: a new format gets a new folder."""
     model, expected = lensfm.load(folder), json.loads(folder.with_suffix(".json").read_text())
+    if saved_again:
+        model.save(tmp_path)
+        model = lensfm.load(tmp_path)
     pairs = pd.DataFrame(expected["pairs"])
     assert model.predict(pairs) == pytest.approx(expected["predictions"], abs=1e-5)
     assert model.recommend(1, k=3).item.tolist() == expected["top"]
@@ -221,3 +231,93 @@ def test_tables_as_pandas_users_hold_them(made_up):
 def test_a_long_tail_of_counts_does_not_diverge(made_up, name):
     ratings = made_up[0].assign(rating=np.random.default_rng(0).lognormal(1, 2.5, 6000))
     assert np.isfinite(lensfm.fit(ratings, *made_up[1:], **DEFAULTS[name]).predict(ratings)).all()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_another_models_arrays_or_none_are_refused(version, tmp_path, made_up):
+    folder = shutil.copytree(ROOT / f"tests/formats/{version}/sgd", tmp_path / "model")
+    lensfm.fit(made_up[0], **MF).save(tmp_path / "other")
+    for other in (tmp_path / "other", ROOT / f"tests/formats/{version}/gibbs"):
+        shutil.copy(other / "arrays.npz", folder)
+        with pytest.raises(lensfm.LensfmError, match="damaged"):
+            lensfm.load(folder)
+    (folder / "arrays.npz").unlink()
+    with pytest.raises(lensfm.LensfmError, match=r"arrays\.npz is missing"):
+        lensfm.load(folder)
+
+
+def test_a_model_ranks_for_a_user_of_whom_it_knows_only_attributes(made_up):
+    ratings, items, users = made_up
+    rest = ratings[ratings.user != 5]
+    popular = rest.item.value_counts().index[:10].tolist()
+    for name in ("fm", "rank_fm"):
+        model = lensfm.fit(rest, items, users, **small(DEFAULTS[name]))
+        top = model.recommend(5)
+        assert top.item.tolist() == model.scores(5).iloc[0].nlargest(10).index.tolist() != popular
+
+
+def test_a_user_with_only_dislikes_gets_the_fallback_and_ials_takes_no_new_items(made_up):
+    ratings = made_up[0].assign(rating=lambda rows: rows.rating.mask(rows.user == 5, 0.5))
+    model = lensfm.fit(ratings, made_up[1], **DEFAULTS["ials"])
+    with pytest.warns(UserWarning, match="user '5'.*most rated"):
+        assert model.recommend(5).score.min() > 0.01
+    with pytest.raises(lensfm.LensfmError, match="can't score a new item"):
+        model.with_items(made_up[1][:1].assign(item=999))
+
+
+@pytest.mark.parametrize("name", ["mf", "blend"])
+def test_filtered_lists_equal_a_filter_of_all_scores(name, made_up):
+    ratings, items, _ = made_up
+    model, users = lensfm.fit(*made_up, **small(DEFAULTS[name])), [1, 2, 3]
+    pairs = pd.DataFrame({"user": [1, 1, 3], "item": model.recommend(users, 1).item})
+    is_genre = items.genres.str.split("|").map(lambda own: "genre 3" in own or "genre 4" in own)
+    for request, allowed in (
+        ({"items": range(1, 60)}, range(1, 60)),
+        (
+            {"items": items[items.year > 1990], "exclude": [5, 6]},
+            set(items.item[items.year > 1990]) - {5, 6},
+        ),
+        ({"where": {"genres": ["genre 3", "GENRE 4"]}}, items.item[is_genre]),
+        (
+            {"where": ["genres!=genre 3|genre 4", "year<=1980"]},
+            items.item[~is_genre & (items.year <= 1980)],
+        ),
+        ({"exclude": pairs}, items.item),
+        ({"repeats": True}, items.item),
+    ):
+        scores = model.scores(users)[list(allowed)].stack()
+        left_out = [ratings] * ("repeats" not in request) + [pairs] * (
+            request.get("exclude") is pairs
+        )
+        for each in left_out:
+            scores = scores.drop(pd.MultiIndex.from_frame(each[IDS]), errors="ignore")
+        expected = scores.groupby("user", group_keys=False).nlargest(4).index
+        assert model.recommend(users, 4, **request)[IDS].values.tolist() == [*map(list, expected)]
+
+
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        ({"items": []}, "no candidates"),
+        ({"where": "genre=Drama"}, "no attribute 'genre'; did you mean 'genres'"),
+        ({"where": "genres=gnre 3"}, "did you mean 'genre 3'"),
+        ({"where": "genres>3"}, "holds categories"),
+        ({"where": "year>2100"}, "no candidates"),
+        ({"context": {"device": "phone"}}, "no context column 'device'"),
+    ],
+)
+def test_a_request_that_cannot_be_met_is_refused(model, request_, message):
+    with pytest.raises(lensfm.LensfmError, match=message):
+        model.recommend(1, **request_)
+
+
+@pytest.mark.parametrize("name", ["ials", "ease", "rank_fm"])
+def test_a_basket_makes_a_new_user_and_explains_their_list(name):
+    rows = [(u, i) for u in range(200) for i in range(20) if u % 2 == i % 2 and (u + i) % 7]
+    model = lensfm.fit(pd.DataFrame(rows, columns=IDS), **DEFAULTS[name]).fold_in([2, 4], user="me")
+    top = model.recommend("me", k=8)
+    assert set(top.item) == set(range(0, 20, 2)) - {2, 4}
+    reasons = model.explain("me", top.item[0])
+    assert (
+        set(reasons.feature[:2]) == {"2", "4"} and reasons.contribution[:2].sum() > top.score[0] / 2
+    )

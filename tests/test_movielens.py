@@ -23,6 +23,7 @@ def test_release(tmp_path, name):
     tables = {
         "ratings": (RATINGS, ["userId", "movieId", "rating", "timestamp"]),
         "movies": (FILMS, ["movieId", "title", "genres"]),
+        "links": ([(1, "0000123", 5)], ["movieId", "imdbId", "tmdbId"]),
         "users": ([(1, "F", 25, 10, "48067-1234")], None),
     }
     for file in descriptor.files:
@@ -37,6 +38,7 @@ def test_release(tmp_path, name):
     assert dataset.items["title"] == [title.strip() for _, title, _ in FILMS]
     assert dataset.items["year"] == [1999, 1968, None]
     assert dataset.items["genres"] == [["Children", "IMAX"], None, ["Drama"]]
+    assert dataset.items.get("imdb") == (["123", None, None] if descriptor.links.file else None)
     if name == "ml-1m":
         assert dataset.users["occupation"] == [["10"]] and dataset.users["zip_region"] == [["4"]]
 

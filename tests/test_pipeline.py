@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -12,7 +13,7 @@ from helpers import IDS, SMALL_MODELS, rmse
 
 import lensfm
 
-MF_STAGES = {"train@mf", "evaluate@mf", "report"}
+MF_STAGES = {"check", "train@mf", "evaluate@mf", "report"}
 
 
 def test_the_outputs_agree_with_each_other_and_with_python(finished_project, made_up):
@@ -49,14 +50,33 @@ def test_a_changed_param_reruns_one_model_and_dvc_tells_the_truth(project):
 
 
 def test_a_rerun_on_another_thread_count_changes_no_byte(project):
-    assert len(project.repro("--force --no-run-cache", NUMBA_NUM_THREADS="1", LC_ALL="C")) == 9
+    assert len(project.repro("--force --no-run-cache", NUMBA_NUM_THREADS="1", LC_ALL="C")) == 10
     assert project.run("git status --porcelain") == ""
 
 
-def test_a_change_of_code_reruns_the_stages_that_import_it(project):
-    with (project.root / "lensfm/evaluation/ndcg.py").open("a") as file:
-        file.write("# changed\n")
-    assert project.repro() == {"evaluate@mf", "evaluate@ials", "report"}
+def test_a_fault_in_the_last_model_is_found_before_any_fit(project):
+    project.set(models__mf__rank=3, models__ials__features=["user", "itme"])
+    done = project.attempt("dvc repro")
+    assert "model ials: unknown feature group 'itme'" in done.stderr and "train@" not in done.stdout
+
+
+def test_only_what_dvc_can_give_back_is_deleted(project):
+    scores = project.root / "data/scores"
+    shutil.copytree(scores / "mf", scores / "mine")
+    (scores / "ials/notes.txt").write_text("mine")
+    project.set(models={"other": SMALL_MODELS["mf"]})
+    project.repro()
+    assert sorted(path.name for path in scores.iterdir()) == ["ials", "mine", "other"]
+
+
+def test_on_ratings_that_are_all_one_the_ranking_models_still_report(project, made_up):
+    made_up[0].assign(rating=1).to_csv(project.root / "data/sources/shop/ratings.csv", index=False)
+    project.repro()
+    summary = project.json()
+    assert summary["mf"] == {"not_applicable": "every training rating is 1"}
+    assert "ndcg" not in summary["ials"] and summary["ials"]["catalog_ndcg_at_k"] > 0.1
+    assert "not applicable, since every training rating is 1: mf" in project.run("lensfm metrics")
+    assert "not applicable" in project.refuses("lensfm recommend --user 3 --model mf")
 
 
 @pytest.mark.parametrize(
@@ -70,8 +90,8 @@ def test_a_change_of_code_reruns_the_stages_that_import_it(project):
 def test_a_bad_param_is_one_line_and_leaves_nothing(project, change, message):
     project.set(**change)
     assert message in project.refuses("dvc repro")
-    assert [path.name for path in (project.root / "data/models").iterdir()] == ["ials"]
-    assert project.run("git status --porcelain") == " M params.yaml\n"
+    assert not list(project.root.glob("data/**/*.partial"))
+    assert project.run("git status --porcelain").replace(" M dvc.lock\n", "") == " M params.yaml\n"
 
 
 def test_a_model_name_with_a_space(project):

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -67,22 +68,24 @@ def test_each_spelling(tmp_path, spelling):
 def test_whatever_is_passed_over_is_reported(tmp_path):
     text = "Ratings,,,,\nuser,item,rating,timestamp,note\n,,,,\n" + BODY + "7,1,5,1600000000\n"
     dataset = read_files(tmp_path, {"ratings.csv": text})
-    assert rows_of(dataset) == ROWS
-    title, blank, unused, repeated = dataset.notes
+    assert rows_of(dataset)[:3] == ROWS
+    title, blank, unused = dataset.notes
     assert "line 1" in title and "Ratings" in title and "1 rows" in blank and "'note'" in unused
-    assert "the latest is kept" in repeated
     assert (dataset.summary()["rows"], dataset.summary()["repeated_pairs"]) == (4, 1)
 
 
 def test_without_times_the_last_of_a_repeated_pair_is_kept(tmp_path):
     dataset = read_files(tmp_path, {"ratings.csv": "a,x,1\nb,x,2\na,x,3\n#c,x,4\n"})
-    assert rows_of(dataset) == [("b", "x", 2), ("a", "x", 3), ("#c", "x", 4)]
+    kept = replace(dataset, ratings=dataset.ratings.one_per_pair(is_log=False))
+    assert rows_of(kept) == [("b", "x", 2), ("a", "x", 3), ("#c", "x", 4)]
 
 
 FAULTS = {
     "is empty": "\n \n",
     "has no rows": "user,item,rating\n",
-    "no rating column": "user,item\n1,2\n",
+    "no item column": "user,rating\n1,2\n",
+    "'my_score' may be one.*`columns: {rating: my_score}`": "user,item,my_score\n1,2,3\n",
+    "'1.23457E.11' is an id that a spreadsheet rounded": "user,item\n1,1.23457E+11\n",
     "line 5, column 'rating': 'inf' is not a number": CLEAN + "8,1,inf,1700000000\n",
     "line 5, column 'rating': '1e999' is not a finite": CLEAN + "8,1,1e999,1700000000\n",
     "line 7, column 'rating': is empty": CLEAN + "\n\n8,1,,1700000000\n",
@@ -97,7 +100,7 @@ FAULTS = {
     "'1,234'.*`decimal:`": "user;item;rating\n1;2;1,234\n",
     "line 2: the text is not utf-8.*`encoding:`": CLEAN.encode("latin-1"),
     "(?i)quote": CLEAN + '8,"1,3,1700000000\n' + BODY,
-    "Line: 303": CLEAN + BODY * 99 + "1,1,1,1\n1,2,3,4,5,6,7,8\n",
+    "line 303: more fields than columns": CLEAN + BODY * 99 + "1,1,1,1\n1,2,3,4,5,6,7,8\n",
 }
 
 
@@ -110,7 +113,7 @@ def test_a_fault_is_named(tmp_path, message):
 
 @pytest.mark.parametrize("name", ["ratings.csv.gz", "ratings.parquet", "ratings.jsonl"])
 def test_a_file_that_is_cut_short(tmp_path, name):
-    with pytest.raises(LensfmError, match=f"{name} can't be read"):
+    with pytest.raises(LensfmError, match=f"{name}.* can't be read"):
         read_files(tmp_path, {name: SAME_AS_CLEAN[name][:-20]})
 
 

@@ -3,7 +3,9 @@
 import json
 
 import pytest
-from helpers import IDS, Workspace
+from helpers import IDS, SMALL_MODELS, Workspace
+
+import lensfm
 
 
 @pytest.mark.parametrize("file_by_file", [False, True])
@@ -16,7 +18,7 @@ def test_a_second_clone_has_nothing_to_do(project, tmp_path, file_by_file):
     project.run(f"dvc remote add -d shared {tmp_path / 'remote'}")
     project.run("dvc push")
     project.set(models__ials=None, models__popular={"features": ["item"], "solver": "popularity"})
-    assert project.repro() == {"train@popular", "evaluate@popular", "report"}
+    assert project.repro() == {"check", "train@popular", "evaluate@popular", "report"}
     project.commit()
     project.run("dvc push --run-cache")
     assert not [
@@ -29,7 +31,7 @@ def test_a_second_clone_has_nothing_to_do(project, tmp_path, file_by_file):
     assert clone.repro() == set()
     assert list(clone.json()) == ["mf", "popular"]
     clone.set(models__ials={"features": IDS, "solver": "ials", "rank": 8})
-    assert clone.repro("--pull") == {"report"}
+    assert clone.repro("--pull") == {"check", "report"}
 
 
 def test_experiments_and_their_comparison(project, tmp_path):
@@ -65,7 +67,9 @@ def test_experiments_and_their_comparison(project, tmp_path):
 def test_what_a_discarded_experiment_left_is_not_taken_for_the_workspace(project):
     project.run("dvc exp run -S models.mf.learning_rate=1e-05")
     recommend = "lensfm recommend --user 3 --model mf"
-    assert not project.attempt(recommend).stderr
+    assert (
+        project.attempt(recommend).stderr == "using data/models/mf, fitted on the training rows\n"
+    )
     project.run("git checkout .")
     assert "dvc checkout" in project.refuses("lensfm compare")
     assert "not fitted with the params" in project.attempt(recommend).stderr
@@ -80,3 +84,39 @@ def test_other_test_rows_are_not_paired(project):
     text = project.run("lensfm compare")
     assert "split.seed" in text and "The test rows differ" in text
     assert "better" not in text and "worse" not in text
+
+
+def test_a_final_model_is_refitted_on_request_served_shared_and_noticed_when_stale(
+    project, made_up, tmp_path
+):
+    recommend = "lensfm recommend --user 3"
+    project.run("lensfm refit")
+    final = lensfm.load(project.root / "data/final/ials")
+    assert (
+        final.scores(3).to_numpy()
+        == lensfm.fit(*made_up, **SMALL_MODELS["ials"]).scores(3).to_numpy()
+    ).all()
+    assert project.attempt(recommend).stderr == "using data/final/ials, fitted on all rows\n"
+    project.run(f"dvc remote add -d shared {tmp_path / 'remote'}")
+    project.commit()
+    project.run("dvc push")
+    project.run(f"git clone . {tmp_path / 'clone'}")
+    clone = Workspace(tmp_path / "clone")
+    clone.run("dvc pull")
+    served = clone.attempt(recommend)
+    assert (served.stdout, served.stderr) == (
+        project.run(recommend),
+        "using data/final/ials, fitted on all rows\n",
+    )
+
+    with (project.root / "data/sources/shop/ratings.csv").open("a") as file:
+        file.write("3,149,5,1700000000\n")
+    assert (
+        "data/final/ials was fitted before the data last changed"
+        in project.attempt(recommend).stderr
+    )
+    assert not [stage for stage in project.repro() if "refit" in stage]
+    told = project.attempt(recommend).stderr
+    assert "run `lensfm refit ials`" in told and told.endswith(
+        "using data/models/ials, fitted on the training rows\n"
+    )

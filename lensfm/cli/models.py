@@ -3,12 +3,14 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from lensfm.core.project import FEATURES, FINAL, FINAL_PIPELINE, MODELS, PLUGINS, Project
-from lensfm.core.settings import Settings, as_numbers
-from lensfm.data.freshness import behind_features, source_changed
+from lensfm.core.settings import Settings
+from lensfm.core.storage import hash_files
+from lensfm.data.freshness import out_of_date
 from lensfm.features.encoded import EncodedDataset, load_features
-from lensfm.models.registry import use_plugins_of
+from lensfm.models.registry import plugin_files, use_plugins_of
 from lensfm.models.store import INDEX, load_model
 from lensfm.serving.model import Model
 
@@ -37,9 +39,14 @@ class Opened:
         return None
 
 
-def _has_params(model: Model, project: Project, name: str) -> bool:
-    entry = as_numbers(project.entry(name))
-    return isinstance(entry, dict) and entry.items() <= as_numbers(model.settings).items()
+class Candidate(NamedTuple):
+    """One of the two places where a project may have a model."""
+
+    folder: Path
+    rows: str
+    lock: Path
+    stage: str
+    command: str  # which brings it up to date
 
 
 def open_model(name: str | None, section: str = "recommend") -> Opened:
@@ -49,30 +56,28 @@ def open_model(name: str | None, section: str = "recommend") -> Opened:
     project = Project.find()
     name, root = name or project.section(section, Serving).model, project.root
     project.entry(name)
-    use_plugins_of(root)
-    kinds = [
-        (
-            FINAL / name,
-            root / FINAL_PIPELINE.with_name("dvc.lock"),
-            "refit",
-            f"lensfm refit {name}",
-        ),
-        (MODELS / name, root / "dvc.lock", "train", "dvc repro"),
-    ]
-    has_new_data, found = source_changed(project), []
-    for folder, lock, stage, command in [
-        k for k in kinds if (root / k[0] / INDEX).is_file()
-    ] or kinds[1:]:
-        model, faults = Model(load_model(root / folder, allow_plugins=True)), []
-        if not _has_params(model, project, name):
-            faults.append("was not fitted with the params in params.yaml")
-        if has_new_data or behind_features(project, lock, f"{stage}@{name}"):
-            faults.append("was fitted before the data last changed")
-        found.append((folder, model, faults))
-        if not faults:
+    final_lock = FINAL_PIPELINE.with_name("dvc.lock")
+    final = Candidate(FINAL / name, "all rows", final_lock, "refit", f"lensfm refit {name}")
+    tested = Candidate(MODELS / name, "the training rows", Path("dvc.lock"), "train", "dvc repro")
+    changes = {}
+    for each in (each for each in (final, tested) if (root / each.folder / INDEX).is_file()):
+        changes[each] = out_of_date(project, root / each.lock, f"{each.stage}@{name}")
+        if not changes[each]:
             break
-        log.warning("%s %s; run `%s`", folder.as_posix(), " and ".join(faults), command)
-    folder, model, _ = min(found, key=lambda each: len(each[2]))
-    rows = "all rows" if folder.parent == FINAL else "the training rows"
-    log.info("using %s, fitted on %s", folder.as_posix(), rows)
-    return Opened(model, project)
+        log.warning(
+            "%s %s; run `%s`", each.folder.as_posix(), " and ".join(changes[each]), each.command
+        )
+    used = min(changes, key=lambda each: len(changes[each]), default=tested)
+    use_plugins_of(root)
+    model = load_model(root / used.folder, allow_plugins=True)
+    if model.training.get("plugins") not in (
+        None,
+        hash_files(root / PLUGINS, plugin_files(root / PLUGINS)),
+    ):
+        log.warning(
+            "%s was fitted before plugins/ last changed; run `%s`",
+            used.folder.as_posix(),
+            used.command,
+        )
+    log.info("using %s, fitted on %s", used.folder.as_posix(), used.rows)
+    return Opened(Model(model), project)

@@ -21,6 +21,10 @@ class DivergedError(LensfmError):
     """A fit left the range of finite numbers."""
 
 
+class Unsupported(LensfmError):
+    """A model lacks an optional ability."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Return a hint to follow "unknown name": the closest known name, or else all of them."""
     known = list(known)

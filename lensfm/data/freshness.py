@@ -1,11 +1,11 @@
-"""Whether a stage's output was made from the data as it is now, without the import of DVC."""
+"""Whether a model was fitted on the data and params as they are now, without the import of DVC."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-from lensfm.core.project import FEATURES, PREPARED, Project
-from lensfm.core.settings import read_yaml
+from lensfm.core.project import FEATURES, PARAMS, PREPARED, Project
+from lensfm.core.settings import as_numbers, read_yaml
 from lensfm.core.storage import hash_files, write_json
 
 RECORD = "source.json"
@@ -42,12 +42,26 @@ def source_changed(project: Project) -> bool:
     return bool(saved["sha256"] != hash_files(project.source, files))
 
 
-def behind_features(project: Project, lock: Path, stage: str) -> bool:
-    """Tell whether a stage in a dvc.lock last ran on other features than the pipeline has now."""
-    locks = {path: read_yaml(path) for path in {lock, project.root / "dvc.lock"} if path.is_file()}
+def out_of_date(project: Project, lock: Path, stage: str) -> list[str]:
+    """Say what has changed since a stage of a dvc.lock that fits one model last ran."""
+    main_lock = project.root / "dvc.lock"
+    stages = {
+        path: read_yaml(path).get("stages", {}) for path in {lock, main_lock} if path.is_file()
+    }
+    ran, features = (
+        stages.get(lock, {}).get(stage, {}),
+        stages.get(main_lock, {}).get("features", {}),
+    )
 
-    def md5(path: Path, name: str, kind: str) -> Any:
-        entries = locks.get(path, {}).get("stages", {}).get(name, {}).get(kind, ())
+    def features_hash(entries: list[dict[str, Any]]) -> Any:
         return next((each["md5"] for each in entries if each["path"] == FEATURES.as_posix()), None)
 
-    return bool(md5(lock, stage, "deps") != md5(project.root / "dvc.lock", "features", "outs"))
+    model, changes = stage.partition("@")[2], []
+    params = {f"models.{model}": project.entry(model), "split": project.params.get("split")}
+    if as_numbers(ran.get("params", {}).get(PARAMS.name)) != as_numbers(params):
+        changes.append("was not fitted with the params in params.yaml")
+    if features_hash(ran.get("deps", [])) != features_hash(
+        features.get("outs", [])
+    ) or source_changed(project):
+        changes.append("was fitted before the data last changed")
+    return changes

@@ -1,6 +1,7 @@
 """The one rule for ids, in files, DataFrames and arguments."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -39,3 +40,8 @@ def as_id(value: Any) -> str:
 def are_integers(ids: list[str]) -> bool:
     """Tell whether all of these ids would read the same as integers."""
     return all(each.removeprefix("-").isdecimal() and str(int(each)) == each for each in ids)
+
+
+def in_id_order(ids: Iterable[str]) -> list[str]:
+    """Sort distinct ids so that 9 comes before 10. Users and items are numbered in this order."""
+    return sorted(sorted(set(ids)), key=len)

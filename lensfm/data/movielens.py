@@ -1,6 +1,5 @@
 """The quirks of MovieLens's tables, so that every release has the same attributes."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import pyarrow as pa
 from lensfm.data.attributes import find_key
 from lensfm.data.ids import as_id
 from lensfm.data.tables import Column, Table
+from lensfm.data.titles import split_year
 
 # ml-100k has a column of 0 and 1 for each genre, named so in its dataset.yaml.
 GENRE_FLAG = "is "
@@ -19,11 +19,6 @@ def _rebuilt(table: Table, columns: dict[str, list[Any]]) -> Table:
     locate = table.columns[0].locate
     rebuilt = [Column(name, pa.chunked_array([values]), locate) for name, values in columns.items()]
     return Table(table.source, rebuilt, table.notes)
-
-
-def _year(title: str) -> float:
-    years = re.findall(r"\((\d{4})(?:[-\N{EN DASH}]\d*)?\)", title)
-    return float(years[-1] if years else "nan")
 
 
 def tidy_items(table: Table) -> Table:
@@ -42,7 +37,7 @@ def tidy_items(table: Table) -> Table:
         {
             "item": table.require("item").values.to_pylist(),
             "title": titles,
-            "year": [_year(title) for title in titles],
+            "year": [float(split_year(title)[1] or "nan") for title in titles],
             "genres": [
                 "|".join(name.removesuffix("'s") for name in each if name not in NO_GENRE)
                 for each in genres

@@ -14,7 +14,7 @@ from lensfm.data.attributes import find_key, read_attributes
 from lensfm.data.dataset import Dataset, EntityColumns
 from lensfm.data.descriptor import Descriptor
 from lensfm.data.feedback import check_ratings, find_feedback, read_feedback
-from lensfm.data.ids import are_integers
+from lensfm.data.ids import are_integers, in_id_order
 from lensfm.data.interactions import NO_TIME, Interactions
 from lensfm.data.tables import Column, Table, bare
 from lensfm.data.times import find_times, read_times
@@ -183,7 +183,7 @@ def _entities(
         _check_key(table, side, set(rated), listed[side])
         if missing := set(rated) - set(listed[side]):
             notes.append(f"{len(missing):,} rated {side}s are not in {table.source}")
-    ids = sorted(sorted({*rated, *listed[side]}), key=len)  # 9 before 10
+    ids = in_id_order([*rated, *listed[side]])
     row = dict(zip(ids, range(len(ids)), strict=True))
     columns: EntityColumns = {name: [None] * len(ids) for name in listed}
     for name, values in listed.items():

@@ -57,7 +57,7 @@ def breakdowns(found: Predictions) -> dict[str, list[list[float]]]:
         return {}
     model, rating, edges = found.model, found.test.rows.value, list(COUNT_BINS.values())
     squares, charts = np.square(found.prediction - rating), {}
-    every_count = model.known.histories.items.sizes, model.item_counts
+    every_count = model.index.histories.items.sizes, model.item_counts
     for name, of_rows, of_all in zip(
         ("by_user", "by_item"), training_counts(found), every_count, strict=True
     ):
@@ -80,7 +80,7 @@ def _means(bins: Array, values: Array) -> dict[int, float]:
 def sample_lists(found: Predictions) -> list[dict[str, Any]]:
     """Return short lists for a quiet, a typical and a busy user, and which items they liked."""
     model, test = found.model, found.test
-    counts = model.known.histories.items.sizes[: model.n_trained_users]
+    counts = model.index.histories.items.sizes[: model.n_trained_users]
     places = np.unique((np.array(SAMPLE_QUANTILES) * len(counts)).astype(int))
     samples = []
     for user in np.argsort(counts, kind="stable")[places].tolist():

@@ -7,6 +7,7 @@ import pandas as pd
 
 from lensfm.core.arrays import Array
 from lensfm.core.errors import LensfmError, advise_settings
+from lensfm.data.ids import in_id_order
 from lensfm.data.interactions import Scale
 from lensfm.data.relevance import relevance_threshold
 from lensfm.data.tables import Column, Table, from_frame
@@ -46,7 +47,7 @@ def evaluate(
         if rows.empty:
             raise LensfmError("test has no rows")
         # Users are numbered as the pipeline numbers them, so that they are resampled alike.
-        users = pd.Index(sorted(sorted(set(rows.user)), key=len))
+        users = pd.Index(in_id_order(rows.user))
         rows["number"] = users.get_indexer(rows.user)
         known = (seen if seen is not None and "rating" in seen else rows).get("rating")
         values = None if known is None else known.to_numpy()

@@ -151,14 +151,14 @@ class Predictions:
             covered[batch.top[:, :first_k][is_listed[:, :first_k]]] = True
             positions = catalog.positions_of_batch(batch, relevant.take(own))
             found = catalog.list_metrics(positions, n_relevant[own], settings)
-            return found | catalog.novelty(bits[batch.top], is_listed, settings)
+            return found | catalog.cold_start_shrinkage(bits[batch.top], is_listed, settings)
 
         queries, length = model.queries(test.model_rows[users]), max(settings.cutoffs.values())
         parts = list(ranked_batches(model, queries, length, Candidates(settings.repeats), judge))
         per_user = {name: np.zeros((2, len(test.model_rows))) for name in parts[0]}
         for name, table in per_user.items():
             table[:, users] = np.hstack([part[name] for part in parts])
-        is_fallback = ~model.scorer.knows(model.queries(test.model_rows))
+        is_fallback = ~model.scorer.can_personalize(model.queries(test.model_rows))
         return CatalogResults(per_user, float(covered.mean()), is_fallback)
 
     def per_user(self, only: str = "") -> PerUser:

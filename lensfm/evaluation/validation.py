@@ -1,10 +1,9 @@
 """Validation rows, on which a fit chooses its settings."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
-
-import numpy as np
+from typing import Self, TypeVar
 
 from lensfm.core.arrays import Array
 from lensfm.evaluation.settings import Evaluation
@@ -12,6 +11,8 @@ from lensfm.evaluation.testset import Predictions, TestSet
 from lensfm.features.holdout import Holdout, TooFewRows
 from lensfm.models.base import Recommender, Scorer, TrainingData
 from lensfm.models.trained import TrainedModel
+
+Chosen = TypeVar("Chosen", bound=Recommender)
 
 MOST_USERS = 5000  # for whom the catalogue is ranked
 
@@ -23,7 +24,7 @@ class Validation:
     _prepared: dict[bool, tuple[TrainedModel, TestSet]] = field(default_factory=dict)
 
     @classmethod
-    def carve(cls, data: TrainingData, fraction: float) -> Self | None:
+    def of(cls, data: TrainingData, fraction: float) -> Self | None:
         """Hold out this fraction in the way of the split, or return None if there are too few."""
         try:
             holdout = Holdout.of(data.dataset, data.split.for_validation(fraction))
@@ -49,7 +50,16 @@ class Validation:
     def measure(self, scorer: Scorer, recommender: Recommender) -> float:
         """Return the RMSE of a rating model, or else the NDCG at 10 over the catalogue."""
         found = self.predictions(scorer, recommender)
-        if recommender.predicts_ratings:
-            errors = found.score.clip(*found.model.scale) - found.test.rows.value
-            return float(np.sqrt(np.square(errors).mean()))
-        return found.value("catalog_ndcg_at_k") or 0.0
+        return found.value("rmse" if recommender.predicts_ratings else "catalog_ndcg_at_k") or 0.0
+
+
+def best_ranker(candidates: Sequence[Chosen], data: TrainingData) -> Chosen:
+    """Try the candidates in turn while the validation NDCG rises, and return the best."""
+    best, highest = candidates[0], -1.0
+    if validation := Validation.of(data, 0.2):
+        for candidate in candidates:
+            value = validation.measure(candidate.fit(validation.data.with_new_log()), candidate)
+            if value <= highest:
+                break
+            best, highest = candidate, value
+    return best

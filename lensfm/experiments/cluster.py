@@ -1,6 +1,5 @@
 """Jobs on a Dask cluster."""
 
-import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -39,8 +38,6 @@ class _SharedData(distributed.WorkerPlugin):
         for name, content in self.files.items():
             (self.project / name).parent.mkdir(parents=True, exist_ok=True)
             (self.project / name).write_bytes(content)
-        for module in [name for name in sys.modules if name.split(".")[0] == "plugins"]:
-            del sys.modules[module]  # an earlier run's, which may have been edited since
         use_plugins_of(self.project)
 
 

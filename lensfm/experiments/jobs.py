@@ -40,7 +40,7 @@ class Job:
 
     def run(self, dataset: EncodedDataset) -> dict[str, Any]:
         holdout, recommender = (
-            Holdout.of(dataset, self.carving, self.cv_fold),
+            Holdout.of(dataset, self.holdout_split, self.cv_fold),
             parse_entry(self.entry),
         )
         data = TrainingData(holdout.training(), self.split, self.evaluation.repeats)
@@ -60,7 +60,7 @@ class Job:
         return {} if value is None else {self.metric: value}
 
     @property
-    def carving(self) -> Split:
+    def holdout_split(self) -> Split:
         fraction = self.validation_fraction
         return self.split.for_validation(fraction) if fraction else self.split
 

@@ -103,7 +103,12 @@ def _space(recommender: Recommender, space: Mapping[str, Any]) -> dict[str, Base
     """Read a list as a set of choices, and a range as one of integers where the key takes those."""
     distributions: dict[str, BaseDistribution] = {}
     for key, given in space.items():
-        if isinstance(given, list) and given and key not in ("features", "solver", "members"):
+        if (
+            isinstance(given, list)
+            and given
+            and key != "solver"
+            and not isinstance(getattr(recommender, key, None), list)
+        ):
             choices = [getattr(_with_params(recommender, {key: each}), key) for each in given]
             distributions[key] = CategoricalDistribution(choices)
             continue

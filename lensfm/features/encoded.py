@@ -71,11 +71,12 @@ class EncodedDataset:
         ratings = self.ratings.one_per_pair(self.is_log, by_context)
         return replace(self, ratings=ratings, may_repeat=by_context and bool(self.contexts))
 
-    def select(self, rows: Array | None = None, listable: Array | None = None) -> "EncodedDataset":
+    def select(
+        self, rows: Array | None = None, with_unrated_items: bool = True
+    ) -> "EncodedDataset":
         """Keep these rows, and no trace of the others. Whatever is fitted goes through here.
 
-        Users and items that have a row come first. Those known only from their table follow,
-        and of the items only the `listable` ones.
+        Users and items that have a row come first. Those known only from their table follow.
         """
         part = (
             self
@@ -83,8 +84,9 @@ class EncodedDataset:
             else replace(self, ratings=self.ratings.take(rows), given_test_rows=0)
         )
         users, user = _rated_first(self.users, part.user_counts, part.ratings.user, True)
-        listed = True if listable is None else listable
-        items, item = _rated_first(self.items, part.item_counts, part.ratings.item, listed)
+        items, item = _rated_first(
+            self.items, part.item_counts, part.ratings.item, with_unrated_items
+        )
         contexts, codes = {}, {}
         for name, labels in self.contexts.items():
             used = np.flatnonzero(np.bincount(part.ratings.context[name]))
@@ -112,11 +114,11 @@ def codes_of(values: list[str], labels: list[str]) -> Array:
 
 
 def _rated_first(
-    entities: Entities, counts: Array, rows: Array, listable: Array | bool
+    entities: Entities, counts: Array, rows: Array, with_unrated: bool
 ) -> tuple[Entities, Array]:
     rated = np.flatnonzero(counts)
     if len(rated) < len(entities):
-        kept = np.append(rated, np.flatnonzero(entities.described & listable & (counts == 0)))
+        kept = np.append(rated, np.flatnonzero(entities.described & with_unrated & (counts == 0)))
         rows = positions_of(kept, len(entities))[rows]
         entities = entities.take(kept)
     attributes = [attribute.trained_on(len(rated)) for attribute in entities.attributes]

@@ -182,14 +182,26 @@ class Entities:
         )
 
     def update(self, new: "Entities") -> tuple["Entities", Array]:
-        """Add the new ids, and replace the known ones that `new` describes.
+        """Add the new ids. A known one takes the title and the attributes that `new` has for it.
 
         Returns the result, and the row in it of each of `new`.
         """
         rows = self.rows_of(new.ids)
         is_added = rows == UNKNOWN
         rows[is_added] = len(self) + np.arange(is_added.sum())
-        source = np.arange(len(self) + is_added.sum())
-        from_new = is_added | new.described
-        source[rows[from_new]] = len(self) + np.flatnonzero(from_new)
-        return self.append(new).take(source), rows
+
+        def source(has_value: Array) -> Array:
+            """Return each row's position among these entities followed by the new ones."""
+            positions = np.arange(len(self) + is_added.sum())
+            positions[rows[is_added | has_value]] = len(self) + np.flatnonzero(is_added | has_value)
+            return positions
+
+        both = self.append(new)
+        attributes = [
+            joined.take(source(own.matrix.sizes > 0))
+            for joined, own in zip(both.attributes, new.attributes, strict=True)
+        ]
+        labelled = replace(both, attributes=[]).take(
+            source(np.array([bool(t) for t in new.titles], bool))
+        )
+        return replace(labelled, attributes=attributes), rows

@@ -67,13 +67,7 @@ class Holdout:
 
     def training(self) -> EncodedDataset:
         """Return the training rows alone."""
-        parts, rule = self.parts, self.split.filter
-        passed = (
-            parts.train
-            if self.split.method == "given"
-            else parts.train | parts.test | parts.history
-        )
-        return _select(self.dataset, rule, parts.train, passed)
+        return _select(self.dataset, self.split.filter, self.parts.train)
 
     @cached_property
     def test(self) -> Interactions:
@@ -99,7 +93,7 @@ def filtered(
         dataset.ratings,
         np.arange(n_rows) < n_rows - dataset.given_test_rows * (not with_test_table),
     )
-    return _select(dataset, rule, passed, passed)
+    return _select(dataset, rule, passed)
 
 
 def _binarized(dataset: EncodedDataset, rule: Filter) -> EncodedDataset:
@@ -109,9 +103,9 @@ def _binarized(dataset: EncodedDataset, rule: Filter) -> EncodedDataset:
     return replace(dataset, ratings=events, is_log=True, declared_scale=None)
 
 
-def _select(dataset: EncodedDataset, rule: Filter, rows: Array, passed: Array) -> EncodedDataset:
-    """Select these rows. Under a filter, an item with no row in `passed` leaves the catalogue."""
-    listable = None
-    if rule.drops_rows:
-        listable = np.bincount(dataset.ratings.item[passed], minlength=len(dataset.items)) > 0
-    return _binarized(dataset, rule).select(rows, listable)
+def _select(dataset: EncodedDataset, rule: Filter, rows: Array) -> EncodedDataset:
+    """Select these rows. Under a filter, the catalogue is just the items that they have.
+
+    Keeping the other items that passed it would tell a model which are in the test rows.
+    """
+    return _binarized(dataset, rule).select(rows, with_unrated_items=not rule.drops_rows)

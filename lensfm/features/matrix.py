@@ -137,7 +137,9 @@ def build_matrix(features: EncodedDataset, groups: Sequence[str]) -> BlockMatrix
         dataset = dataset.select()
     ratings, selection = dataset.ratings, select_features(groups, dataset)
     if selection.recent:
-        raise LensfmError("`recent` is no column of the matrix; only ease and softmax take it")
+        raise LensfmError(
+            "`recent` depends on the order of a history, so it is no column of a matrix"
+        )
     blocks, keys = {}, {}
     for side, rows in (("user", ratings.user), ("item", ratings.item)):
         inputs = group_inputs(dataset, side)

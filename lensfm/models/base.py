@@ -7,13 +7,13 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
 from lensfm.core.arrays import UNKNOWN, Array, Csr
-from lensfm.core.errors import LensfmError
+from lensfm.core.errors import LensfmError, Unsupported
 from lensfm.core.settings import Settings
 from lensfm.core.storage import fields_of
 from lensfm.core.threads import parallel_map, serial_blas, slices
@@ -23,9 +23,7 @@ from lensfm.data.splits import Split
 from lensfm.features.encoded import EncodedDataset
 from lensfm.features.entities import Entities
 from lensfm.features.names import Selection, select_features
-from lensfm.models.queries import Histories, Known, NewUsers, Pairs, Queries
-
-Asked = TypeVar("Asked", Queries, Pairs)
+from lensfm.models.queries import Histories, ModelIndex, NewUsers, Pairs, Queries
 
 SCORES_IN_CACHE = 1 << 20
 MAX_SCORES = 1 << 22  # that one thread holds at a time
@@ -36,10 +34,6 @@ def query_batches(n_queries: int, n_items: int) -> list[slice]:
     return slices(
         n_queries, max(1, min(max(256, SCORES_IN_CACHE // n_items), MAX_SCORES // n_items))
     )
-
-
-class Unsupported(LensfmError):
-    """A scorer lacks an optional ability."""
 
 
 class Contribution(NamedTuple):
@@ -60,9 +54,8 @@ class Scorer:
         """Return a new array of [queries, items], in which a higher score is a better item."""
         n_items = queries.n_items
         context = {name: np.repeat(codes, n_items) for name, codes in queries.context.items()}
-        row, user = np.repeat(queries.row, n_items), np.repeat(queries.user, n_items)
-        item = np.tile(np.arange(n_items), len(queries))
-        pairs = Pairs(queries.known, row, user, item, None, context)
+        row, item = np.repeat(queries.row, n_items), np.tile(np.arange(n_items), len(queries))
+        pairs = Pairs(queries.index, row, item, None, context, unfitted_rows=queries.unfitted_rows)
         return self.predict(pairs).reshape(-1, n_items)
 
     def predict(self, pairs: Pairs) -> Array:
@@ -71,17 +64,18 @@ class Scorer:
             raise LensfmError(f"{type(self).__name__} needs a method score_items or predict")
 
         def look_up(queries: Queries, query: Array, item: Array) -> Array:
-            return np.where(item == UNKNOWN, 0, self.score_items(queries)[query, item])
+            scores = self.score_items(queries)
+            return np.where(item == UNKNOWN, scores.mean(axis=1)[query], scores[query, item])
 
-        return predict_by_query(pairs, len(pairs.known.items), look_up)
+        return predict_by_query(pairs, len(pairs.index.items), look_up)
 
-    def knows(self, queries: Queries) -> Array:
+    def can_personalize(self, queries: Queries) -> Array:
         """Tell which users it has anything to rank by. The others get the most popular items."""
         return queries.history_sizes > 0
 
     def predict_with_std(self, pairs: Pairs) -> tuple[Array, Array]:
         """Return `predict`, and the standard deviation of each rating."""
-        raise Unsupported("only a model with `solver: gibbs` gives a standard deviation")
+        raise Unsupported("this model gives no standard deviation; one with `solver: gibbs` does")
 
     def similar_items(self, item: int) -> Array:
         """Return every item's similarity to this one, with NaN where it can't tell."""
@@ -92,7 +86,7 @@ class Scorer:
         raise Unsupported("this model can't explain its scores")
 
     def fold_in(self, new: NewUsers) -> "Scorer":
-        """Return a scorer that has these users too. By default it sees only their histories."""
+        """Return a scorer that has these users too. By default they have only histories."""
         return FoldedByHistory(self, new.rows)
 
     def with_items(self, items: Entities, rows: Array) -> "Scorer":
@@ -143,36 +137,50 @@ def cosines(vectors: Array, item: int) -> Array:
 
 @dataclass(frozen=True)
 class FoldedByHistory(Scorer):
-    """Shows a scorer the folded-in users with their new histories, and UNKNOWN as their `user`."""
+    """A scorer with users that it was not fitted on. It may read their histories, not `user`."""
 
     inner: Scorer
     rows: Array
 
-    def _anonymous(self, asked: Asked) -> Asked:
-        return replace(asked, user=np.where(np.isin(asked.row, self.rows), UNKNOWN, asked.user))
-
     def score_items(self, queries: Queries) -> Array:
-        return self.inner.score_items(self._anonymous(queries))
+        return self.inner.score_items(replace(queries, unfitted_rows=self.rows))
 
     def predict(self, pairs: Pairs) -> Array:
-        return self.inner.predict(self._anonymous(pairs))
+        return self.inner.predict(replace(pairs, unfitted_rows=self.rows))
 
-    def knows(self, queries: Queries) -> Array:
-        return self.inner.knows(self._anonymous(queries))
+    def predict_with_std(self, pairs: Pairs) -> tuple[Array, Array]:
+        return self.inner.predict_with_std(replace(pairs, unfitted_rows=self.rows))
+
+    def can_personalize(self, queries: Queries) -> Array:
+        return self.inner.can_personalize(replace(queries, unfitted_rows=self.rows))
+
+    def explain(self, query: Queries, item: int) -> list[Contribution]:
+        return self.inner.explain(replace(query, unfitted_rows=self.rows), item)
 
     def similar_items(self, item: int) -> Array:
         return self.inner.similar_items(item)
 
-    def explain(self, query: Queries, item: int) -> list[Contribution]:
-        return self.inner.explain(self._anonymous(query), item)
+    def fold_in(self, new: NewUsers) -> Scorer:
+        return replace(self, rows=np.union1d(self.rows, new.rows))
+
+    def with_items(self, items: Entities, rows: Array) -> Scorer:
+        return replace(self, inner=self.inner.with_items(items, rows))
+
+    @property
+    def ranks_new_items(self) -> bool:
+        return self.inner.ranks_new_items
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    """The training rows, and the protocol by which the model will be judged."""
+    """The training rows, and the protocol by which the model will be judged.
+
+    Most models need only `interactions` or `to_csr()`. Users and items are numbered from 0, and
+    `dataset` has their ids and attributes.
+    """
 
     dataset: EncodedDataset
-    split: Split = field(default_factory=Split)
+    split: Split = field(default_factory=lambda: Split(method="given"))  # for unknown test rows
     repeats: bool = False  # items that the user already has may be recommended
     # What the fit reports, such as its `epochs` and learning `curve`; it is saved with the model.
     log: dict[str, Any] = field(default_factory=dict)
@@ -216,9 +224,9 @@ class TrainingData:
             return Grades.of_positives(values)
         return Grades.of_ratings(values, self.dataset.scale)
 
-    def known(self, in_time_order: bool) -> Known:
+    def index(self, in_time_order: bool) -> ModelIndex:
         histories = Histories.of(self.interactions, self.n_users, in_time_order)
-        return Known(self.dataset.users, self.dataset.items, histories, self.grades.dislike)
+        return ModelIndex(self.dataset.users, self.dataset.items, histories, self.grades.dislike)
 
 
 class Recommender(Settings):
@@ -232,7 +240,12 @@ class Recommender(Settings):
     seed: int = Field(default=0, ge=0, lt=2**63)
 
     def fit(self, data: TrainingData) -> Scorer:
-        raise NotImplementedError
+        """Fit on all of the data, and return the fitted model."""
+        raise LensfmError(f"{type(self).__name__} needs a method fit")
+
+    def resolve(self, data: TrainingData) -> Self:
+        """Return a copy in which each `auto` setting has its value. It is called before `fit`."""
+        return self
 
     def check(self, dataset: EncodedDataset) -> None:
         """Refuse, before any fit, settings that can't work on this dataset."""

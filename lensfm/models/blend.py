@@ -10,11 +10,11 @@ import numpy as np
 from pydantic import Field
 
 from lensfm.core.arrays import Array
-from lensfm.core.errors import LensfmError, error_context
+from lensfm.core.errors import LensfmError, Unsupported, error_context
 from lensfm.evaluation.validation import Validation
 from lensfm.features.encoded import EncodedDataset
 from lensfm.features.entities import Entities
-from lensfm.models.base import Contribution, Recommender, Scorer, TrainingData, Unsupported
+from lensfm.models.base import Contribution, Recommender, Scorer, TrainingData
 from lensfm.models.blend_weights import list_weights, rating_weights
 from lensfm.models.popularity import Repeat
 from lensfm.models.queries import NewUsers, Pairs, Queries
@@ -42,11 +42,11 @@ class BlendModel(Scorer):
     def predict(self, pairs: Pairs) -> Array:
         return self._sum(lambda member: member.predict(pairs))
 
-    def knows(self, queries: Queries) -> Array:
+    def can_personalize(self, queries: Queries) -> Array:
         known = np.zeros(len(queries), bool)
         for member in self.members:
             rest = np.flatnonzero(~known)
-            known[rest] = member.knows(queries.take(rest))
+            known[rest] = member.can_personalize(queries.take(rest))
         return known
 
     def similar_items(self, item: int) -> Array:
@@ -106,12 +106,14 @@ class Blend(Recommender):
 
     def fit(self, data: TrainingData) -> Scorer:
         members = [
-            m for m in self.recommenders if self.predicts_ratings or not not_applicable(m, data)
+            m.resolve(data)
+            for m in self.recommenders
+            if self.predicts_ratings or not not_applicable(m, data)
         ]
         if data.repeats and data.split.predicts_future and not self.predicts_ratings:
             members.append(Repeat(solver="repeat"))
         weights = np.full(len(members), 1 / len(members))
-        if len(members) > 1 and (validation := Validation.carve(data, self.validation_fraction)):
+        if len(members) > 1 and (validation := Validation.of(data, self.validation_fraction)):
             scorers = [member.fit(validation.data.with_new_log()) for member in members]
             found = [validation.predictions(scorer, self) for scorer in scorers]
             weights = rating_weights(found) if self.predicts_ratings else list_weights(found)

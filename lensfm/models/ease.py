@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -17,7 +17,7 @@ from lensfm.features.entities import Entities
 from lensfm.features.names import Selection, select_features
 from lensfm.models.base import Contribution, Recommender, Scorer, TrainingData, predict_by_query
 from lensfm.models.queries import Histories, NewUsers, Pairs, Queries
-from lensfm.models.tasks import HISTORY_WEIGHTS, TARGET_WEIGHTS, Preferences, Task, task_of
+from lensfm.models.tasks import HISTORY_WEIGHTS, TARGET_WEIGHTS, Preferences, Task, tasks_of
 
 NEGLIGIBLE = 1e-3  # a decayed weight at which a history is cut off
 # The time is cubic in the items, so past a small catalogue those with very few users are left out.
@@ -78,7 +78,7 @@ class EaseModel(Scorer):
         return scores
 
     def predict(self, pairs: Pairs) -> Array:
-        column = positions_of(self.items, len(pairs.known.items) + 1)
+        column = positions_of(self.items, len(pairs.index.items) + 1)
 
         def look_up(queries: Queries, query: Array, item: Array) -> Array:
             scores = np.array(list(self._scores(queries)), np.float32)
@@ -86,7 +86,7 @@ class EaseModel(Scorer):
 
         return predict_by_query(pairs, len(self.items), look_up)
 
-    def knows(self, queries: Queries) -> Array:
+    def can_personalize(self, queries: Queries) -> Array:
         return queries.has_likes & (self._inputs(queries).items.sizes > 0)
 
     def similar_items(self, item: int) -> Array:
@@ -103,7 +103,7 @@ class EaseModel(Scorer):
         ((rows, x),) = self._inputs(query)
         is_target = self.items[self.neighbours[rows]] == item
         terms = (self.weights[rows].astype(float) * is_target).sum(axis=1) * x
-        labels = map(query.known.items.label, self.items[rows].tolist())
+        labels = map(query.index.items.label, self.items[rows].tolist())
         return [Contribution("history", *each) for each in zip(labels, terms.tolist(), strict=True)]
 
     def fold_in(self, new: NewUsers) -> Scorer:
@@ -129,18 +129,29 @@ class Ease(Recommender):
     neighbours: int = Field(default=500, ge=1)
     max_items: int = Field(default=15_000, ge=1, le=2**16)
     preferences: Preferences = HISTORY_WEIGHTS
+    task: Task | Literal["auto"] = "auto"
 
     def check_features(self, selection: Selection) -> None:
         names = set(selection.names) - {"item"}
         if not names or names - {"history", "recent"}:
             raise LensfmError("ease takes `features: [history]` or `[history, recent]`")
 
+    def resolve(self, data: TrainingData) -> Self:
+        from lensfm.evaluation.validation import best_ranker
+
+        if self.task != "auto":
+            return self
+        has_order = select_features(self.features, data.dataset).recent
+        tasks = tasks_of(data) if has_order else ["hidden"]
+        candidates = [self.model_copy(update={"task": task}) for task in tasks]
+        return best_ranker(candidates, data) if len(tasks) > 1 else candidates[0]
+
     def fit(self, data: TrainingData) -> Scorer:
         from lensfm.models import ease_weights
 
-        task = task_of(data) if select_features(self.features, data.dataset).recent else "hidden"
+        task = self.task
+        assert task != "auto"
         preset, counts = PRESETS[task], data.pairs.item_counts
-        data.log["chosen"] = {"task": task}
         worth_it = max(SMALL_CATALOG, int(np.count_nonzero(counts >= FEWEST_USERS)))
         n_items = min(self.max_items, worth_it, int(np.count_nonzero(counts)))
         items = np.sort(np.argsort(-counts, kind="stable")[:n_items]).astype(np.int32)

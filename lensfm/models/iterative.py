@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -26,13 +26,18 @@ class Epoch:
     weights: Callable[[], Any]
 
 
+def to_scorer(weights: Any, data: TrainingData) -> Scorer:
+    """Return an epoch's weights as a scorer. An FM's have yet to be summed into embeddings."""
+    return weights if isinstance(weights, Scorer) else weights.precompute(data.split)
+
+
 def check_finite(*values: Array | float) -> None:
     if not all(np.isfinite(each).all() for each in values):
         raise DivergedError("the weights left the range of finite numbers; raise regularization")
 
 
 class IterativeRecommender(Recommender):
-    """A subclass implements `run`, and `to_scorer` if its weights are not a scorer already."""
+    """A subclass implements `run`."""
 
     features: list[str] = Field(min_length=1)
     epochs: Epochs = 1
@@ -45,22 +50,12 @@ class IterativeRecommender(Recommender):
         """Fit, and yield after each epoch."""
         raise NotImplementedError
 
-    def to_scorer(self, weights: Any, data: TrainingData) -> Scorer:
-        assert isinstance(weights, Scorer)
-        return weights
-
-    def resolve(self, data: TrainingData) -> Self:
-        """Return a copy in which each `auto` setting has its value for this data."""
-        return self
-
     def fit(self, data: TrainingData) -> Scorer:
         """Fit on all rows. With early stopping, validation rows first choose the epochs."""
-        solver, curve = self.resolve(data), []
-        if chosen := {key: value for key, value in solver if value != getattr(self, key)}:
-            data.log["chosen"] = chosen
+        solver, curve = self, []
         wants_curve = self.early_stopping or self.validation_curve
-        if wants_curve and (validation := Validation.carve(data, self.validation_fraction)):
-            curve = solver._validation_curve(validation)
+        if wants_curve and (validation := Validation.of(data, self.validation_fraction)):
+            curve = self._validation_curve(validation)
             if self.early_stopping:
                 solver = solver.model_copy(update={"epochs": self._best_epoch(curve)})
         refit: Curve = []
@@ -69,7 +64,7 @@ class IterativeRecommender(Recommender):
         data.log.update(epochs=len(refit), curve=curve or refit)
         weights = epoch.weights()
         del epoch  # and with it the solver's copies of the ratings
-        return solver.to_scorer(weights, data)
+        return to_scorer(weights, data)
 
     def _epochs(self, data: TrainingData, label: str) -> Iterator[Epoch]:
         for epoch in progress(self.run(data), self.epochs, label):
@@ -80,7 +75,7 @@ class IterativeRecommender(Recommender):
         """Fit without the validation rows, and measure on them after each epoch."""
         curve: Curve = []
         for epoch in self._epochs(validation.data, "validating"):
-            value = validation.measure(self.to_scorer(epoch.weights(), validation.data), self)
+            value = validation.measure(to_scorer(epoch.weights(), validation.data), self)
             curve.append(
                 {"epoch": len(curve) + 1, "training": epoch.training_rmse, "validation": value}
             )

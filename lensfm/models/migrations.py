@@ -22,7 +22,7 @@ def from_version_1(old: State) -> State:
     values = np.full(len(rated["indices"]), old["scale"][1], np.float32)
     return {
         "scorer": _poly2(old, users, items) if old["pairs"] else _factorization_machine(old),
-        "known": {
+        "index": {
             "users": users,
             "items": items,
             "histories": {"items": rated, "values": values},
@@ -58,14 +58,14 @@ def _scaling(old: State) -> State:
 
 
 def _factorization_machine(old: State) -> State:
-    from lensfm.models.fm.cold_start import novelty_of
+    from lensfm.models.fm.cold_start import estimate_shrinkage
 
     def embeddings(side: State) -> State:
         same = "bias", "factors", "variance", "noise_factor", "groups", "weights", "mean"
         return {name: side[name] for name in same} | {
             "n_trained": side["trained"],
             "population_means": side["typical"],
-            "novelty": novelty_of(side["counts"][: side["trained"]]),
+            "cold_start_shrinkage": estimate_shrinkage(side["counts"][: side["trained"]]),
         }
 
     state = {

@@ -10,7 +10,7 @@ from pydantic import Field
 from scipy import sparse
 
 from lensfm.core.arrays import UNKNOWN, Array, find, indptr_of, with_rows
-from lensfm.core.errors import LensfmError
+from lensfm.core.errors import LensfmError, Unsupported
 from lensfm.core.limits import check_count, check_memory
 from lensfm.core.threads import parallel_map, slices
 from lensfm.features.contexts import context_rows
@@ -18,7 +18,7 @@ from lensfm.features.entities import Entities
 from lensfm.features.groups import GroupInputs, build_groups, one_hot
 from lensfm.features.matrix import build_matrix, group_inputs, join_tables
 from lensfm.features.names import IMPLICIT_GROUP, SIDES, Selection
-from lensfm.models.base import Scorer, TrainingData, Unsupported
+from lensfm.models.base import Scorer, TrainingData
 from lensfm.models.fm.sgd import GradientSolver
 from lensfm.models.iterative import Epoch
 from lensfm.models.queries import NewUsers, Pairs, Queries
@@ -136,11 +136,11 @@ class Poly2Model(Scorer):
         output = output + self._output(query_side)[:, None] + self._output(item_side)
         return np.asarray(self.scaling.intercept + self.scaling.output_scale * output)
 
-    def knows(self, queries: Queries) -> Array:
+    def can_personalize(self, queries: Queries) -> Array:
         return (queries.history_sizes > 0) | queries.has_attributes(self.tables["user"].groups)
 
     def fold_in(self, new: NewUsers) -> Scorer:
-        raise Unsupported("a poly2 model has no factors to fold a new user into; fit it again")
+        raise Unsupported("a poly2 model has no factors to fold a new user into, or a held-out one")
 
     def with_items(self, items: Entities, rows: Array) -> Scorer:
         old = self.tables["item"]

@@ -34,13 +34,14 @@ class PopularityModel(Scorer):
     def explain(self, query: Queries, item: int) -> list[Contribution]:
         terms = [Contribution("item", "popularity", float(self.shares[item]))]
         if self.counts_repeats and (times := np.count_nonzero(query.history.items.indices == item)):
-            terms.append(Contribution("history", query.known.items.label(item), float(times)))
+            terms.append(Contribution("history", query.index.items.label(item), float(times)))
         return terms
 
     def fold_in(self, new: NewUsers) -> Scorer:
         return self
 
     def with_items(self, items: Entities, rows: Array) -> Scorer:
+        """Zero is the popularity of an item that nobody has."""
         return replace(self, shares=with_rows(self.shares, rows, self.shares[UNKNOWN]))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lensfm.core.arrays import UNKNOWN, Array, Csr, indptr_of, stable_order
+from lensfm.core.errors import Unsupported
 from lensfm.data.interactions import Interactions
 from lensfm.features.entities import Entities
 
@@ -94,8 +95,8 @@ class Histories:
 
 
 @dataclass(frozen=True)
-class Known:
-    """All that a model knows about its users and items, apart from its weights."""
+class ModelIndex:
+    """A model's users and items, and each user's history: all that it has apart from weights."""
 
     users: Entities
     items: Entities
@@ -104,49 +105,63 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Queries:
-    """The users to score items for. UNKNOWN, which is -1, stands for one that has no row."""
+class _ForUsers:
+    index: ModelIndex
+    row: Array  # of each user in `index`, or UNKNOWN
+    # The rows of users who were folded in, if the scorer has no `fold_in` of its own.
+    unfitted_rows: Array | None = field(default=None, kw_only=True)
 
-    known: Known
-    row: Array  # in `known`
-    user: Array  # in the scorer's own tables: the same, unless it was not shown this user
+    def __len__(self) -> int:
+        return len(self.row)
+
+    @property
+    def user(self) -> Array:
+        """Each user's row in the training data, or -1, for which a table needs a last row."""
+        if self.unfitted_rows is not None and np.isin(self.row, self.unfitted_rows).any():
+            raise Unsupported(
+                "this model has weights for each user, and no `fold_in` for a new one"
+            )
+        return self.row
+
+
+@dataclass(frozen=True)
+class Queries(_ForUsers):
+    """The users to score all items for."""
+
     context: dict[str, Array] = field(default_factory=dict)  # each column's codes, or UNKNOWN
 
     timestamp = None  # a list is for a new day and session
 
-    def __len__(self) -> int:
-        return len(self.user)
-
     def take(self, part: Array | slice) -> "Queries":
         context = {name: codes[part] for name, codes in self.context.items()}
-        return replace(self, row=self.row[part], user=self.user[part], context=context)
+        return replace(self, row=self.row[part], context=context)
 
     @property
     def n_items(self) -> int:
-        return len(self.known.items)
+        return len(self.index.items)
 
     @property
     def history(self) -> Histories:
         """One row for each query."""
-        return self.known.histories.take(self.row)
+        return self.index.histories.take(self.row)
 
     @property
     def history_sizes(self) -> Array:
-        return _row_sizes(self.known.histories.items, self.row)
+        return _row_sizes(self.index.histories.items, self.row)
 
     @property
     def has_likes(self) -> Array:
         """True where the history has more than dislikes."""
-        if self.known.dislike is None:
+        if self.index.dislike is None:
             return self.history_sizes > 0
         history = self.history
-        likes = indptr_of(history.values > np.float32(self.known.dislike))
+        likes = indptr_of(history.values > np.float32(self.index.dislike))
         return np.diff(likes[history.items.indptr]) > 0
 
     def has_attributes(self, names: Iterable[str]) -> Array:
         """Tell which users have a value that training saw in one of these attributes."""
         found = np.zeros(len(self), bool)
-        for attribute in filter(None, map(self.known.users.attribute, names)):
+        for attribute in filter(None, map(self.index.users.attribute, names)):
             found |= _row_sizes(attribute.features, self.row) > 0
         return found
 
@@ -156,18 +171,12 @@ def _row_sizes(matrix: Csr, rows: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Pairs:
-    """The (user, item) pairs to predict, as rows or UNKNOWN. A missing time is NO_TIME."""
+class Pairs(_ForUsers):
+    """The (user, item) pairs to predict. An unknown item is -1, and a missing time is NO_TIME."""
 
-    known: Known
-    row: Array  # see Queries
-    user: Array
     item: Array
     timestamp: Array | None = None
     context: dict[str, Array] = field(default_factory=dict)
-
-    def __len__(self) -> int:
-        return len(self.user)
 
     def by_query(self) -> tuple[Queries, Csr]:
         """Return the distinct (user, context) queries, and the positions of each one's pairs."""
@@ -175,14 +184,14 @@ class Pairs:
         for key in keys:
             order = order[stable_order(key[order])]
         firsts = np.flatnonzero(np.any([np.diff(key[order], prepend=-2) for key in keys], axis=0))
-        queries = Queries(self.known, self.row, self.user, self.context).take(order[firsts])
-        return queries, Csr(np.append(firsts, len(self)), order)
+        queries = Queries(self.index, self.row, self.context, unfitted_rows=self.unfitted_rows)
+        return queries.take(order[firsts]), Csr(np.append(firsts, len(self)), order)
 
 
 @dataclass(frozen=True)
 class NewUsers:
-    """Users to fold in. `known` has them already, in `rows`."""
+    """Users to fold in. `index` has them already, in `rows`."""
 
-    known: Known
+    index: ModelIndex
     rows: Array
     ratings: Interactions  # its `user` counts through `rows`, and its `item` may be UNKNOWN

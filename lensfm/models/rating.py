@@ -40,7 +40,7 @@ class RatingRecommender(IterativeRecommender):
         capped = replace(data.dataset.ratings, value=np.minimum(values, ceiling))
         inner = TrainingData(replace(data.dataset, ratings=capped), data.split, log=data.log)
         slope = 1.0
-        if validation := Validation.carve(inner, 0.2):
+        if validation := Validation.of(inner, 0.2):
             predicted, actual = validation.ratings(super().fit(validation.data), self)
             centred = predicted - predicted.mean()
             slope = float(

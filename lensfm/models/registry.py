@@ -5,10 +5,11 @@ import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from lensfm.core.errors import LensfmError, error_context, suggest
-from lensfm.core.project import Project
+from lensfm.core.project import PLUGINS, Project
 from lensfm.features.encoded import EncodedDataset
 from lensfm.models.base import Recommender, Scorer
 
@@ -39,9 +40,13 @@ _PLUGIN = re.compile(r"plugins(\.\w+)+:\w+")
 
 
 def use_plugins_of(project: Path) -> None:
-    """Let `plugins.` names be imported from this folder."""
-    if (folder := str(project.resolve())) not in sys.path:
-        sys.path.insert(0, folder)
+    """Make `plugins` the package of this project's folder, in place of any other."""
+    path = [str(project.resolve() / PLUGINS)]
+    if getattr(sys.modules.get(PLUGINS.name), "__path__", None) != path:
+        for name in [name for name in sys.modules if name.split(".")[0] == PLUGINS.name]:
+            del sys.modules[name]
+        package = sys.modules[PLUGINS.name] = ModuleType(PLUGINS.name)
+        package.__path__ = path
 
 
 def plugin_files(folder: Path) -> list[Path]:

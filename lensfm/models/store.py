@@ -1,5 +1,6 @@
 """A model on disk: a folder with model.json and arrays.npz."""
 
+import math
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from lensfm.core.storage import (
 )
 from lensfm.features.entities import Entities
 from lensfm.models.base import Scorer
-from lensfm.models.queries import Histories, Known
+from lensfm.models.queries import Histories, ModelIndex
 from lensfm.models.registry import scorer_class, scorer_name
 from lensfm.models.trained import TrainedModel
 
@@ -24,7 +25,7 @@ from lensfm.models.trained import TrainedModel
 # them needs a new version here, and a step in migrations.py.
 FORMAT_VERSION = 2
 INDEX = "model.json"
-SCORER = "$scorer"
+SCORER, SPARSE = "$scorer", "$csr"
 
 
 class NotApplicable(LensfmError):
@@ -35,7 +36,7 @@ class NotApplicable(LensfmError):
 
 def save_model(model: TrainedModel, folder: Path) -> None:
     """Write a model, in place of an earlier one and of nothing else."""
-    _save({"model": fields_of(model) | {"scorer": _scorer_state(model.scorer)}}, folder)
+    _save({"model": fields_of(model) | {"scorer": _to_state(model.scorer)}}, folder)
 
 
 def save_not_applicable(reason: str, folder: Path) -> None:
@@ -49,24 +50,37 @@ def _save(content: dict[str, Any], folder: Path) -> None:
         write_bundle(draft / INDEX, {"format_version": FORMAT_VERSION} | content)
 
 
-def _scorer_state(value: Any) -> Any:
-    """Replace each scorer, also one inside another's state, by its name and state."""
+def _to_state(value: Any) -> Any:
+    """Replace each scorer and sparse matrix, at any depth, by what JSON and arrays can hold."""
     if isinstance(value, Scorer):
         if type(value).state is Scorer.state and not is_dataclass(value):
             raise LensfmError(f"{type(value).__name__} should be a dataclass, or have state()")
-        state = {name: _scorer_state(each) for name, each in value.state().items()}
-        return {SCORER: scorer_name(value), "state": state}
-    return [_scorer_state(each) for each in value] if isinstance(value, list) else value
+        return {SCORER: scorer_name(value), "state": _to_state(value.state())}
+    if hasattr(value, "tocsr"):
+        matrix = value.tocsr()
+        return {SPARSE: [matrix.data, matrix.indices, matrix.indptr], "shape": matrix.shape}
+    if isinstance(value, dict):
+        if not all(isinstance(key, str) for key in value):
+            raise LensfmError("a dict can be saved only if its keys are text")
+        return {key: _to_state(each) for key, each in value.items()}
+    if isinstance(value, float) and not math.isfinite(value):
+        raise LensfmError(f"the number {value} can be saved only inside an array")
+    return [_to_state(each) for each in value] if isinstance(value, list) else value
 
 
-def _scorer_from_state(value: Any, allow_plugins: bool) -> Any:
-    if isinstance(value, dict) and SCORER in value:
-        kind = scorer_class(value[SCORER], allow_plugins)
-        state = {n: _scorer_from_state(each, allow_plugins) for n, each in value["state"].items()}
-        return kind.from_state(state)
+def _from_state(value: Any, allow_plugins: bool) -> Any:
     if isinstance(value, list):
-        return [_scorer_from_state(each, allow_plugins) for each in value]
-    return value
+        return [_from_state(each, allow_plugins) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if SCORER in value:
+        kind = scorer_class(value[SCORER], allow_plugins)
+        return kind.from_state(_from_state(value["state"], allow_plugins))
+    if SPARSE in value:
+        from scipy.sparse import csr_array
+
+        return csr_array(tuple(value[SPARSE]), shape=tuple(value["shape"]))
+    return {key: _from_state(each, allow_plugins) for key, each in value.items()}
 
 
 def load_model(folder: Path, allow_plugins: bool = False) -> TrainedModel:
@@ -97,12 +111,12 @@ def load_model(folder: Path, allow_plugins: bool = False) -> TrainedModel:
 
 
 def _model_from_state(model: dict[str, Any], allow_plugins: bool) -> TrainedModel:
-    known = model["known"]
-    histories = Histories(Csr(**known["histories"]["items"]), known["histories"]["values"])
-    users, items = (Entities.from_state(known[side]) for side in ("users", "items"))
+    index = model["index"]
+    histories = Histories(Csr(**index["histories"]["items"]), index["histories"]["values"])
+    users, items = (Entities.from_state(index[side]) for side in ("users", "items"))
     parts = {
-        "scorer": _scorer_from_state(model["scorer"], allow_plugins),
-        "known": Known(users, items, histories, known["dislike"]),
+        "scorer": _from_state(model["scorer"], allow_plugins),
+        "index": ModelIndex(users, items, histories, index["dislike"]),
         "scale": tuple(model["scale"]),
     }
     return TrainedModel(**model | parts)

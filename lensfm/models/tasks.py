@@ -13,8 +13,14 @@ HISTORY_WEIGHTS: Preferences = (-0.2, 0.2, 0.6, 1.0, 1.3)
 TARGET_WEIGHTS: Preferences = (0.0, 0.05, 0.2, 1.0, 1.2)
 
 
-def task_of(data: TrainingData) -> Task:
-    """Predict hidden items on a random split, the next item for `last`, and else the next few."""
+def tasks_of(data: TrainingData) -> list[Task]:
+    """Return the tasks that suit the split. Validation rows choose between two.
+
+    After a cut in time, a user may be in the middle of a session or return months later. Where
+    most return late, their last few items say less than their whole history does.
+    """
     if not data.split.predicts_future or data.dataset.ratings.timestamp is None:
-        return "hidden"
-    return "next" if data.split.kind == "last" else "next_several"
+        return ["hidden"]
+    if data.split.kind == "temporal":
+        return ["next_several", "hidden"]
+    return ["next" if data.split.kind == "last" else "next_several"]

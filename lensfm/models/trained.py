@@ -12,13 +12,13 @@ from lensfm.data.interactions import Interactions, Scale
 from lensfm.features.entities import Entities
 from lensfm.features.names import select_features
 from lensfm.models.base import Recommender, Scorer, TrainingData
-from lensfm.models.queries import Histories, Known, NewUsers, Pairs, Queries
+from lensfm.models.queries import Histories, ModelIndex, NewUsers, Pairs, Queries
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedModel:
     scorer: Scorer
-    known: Known
+    index: ModelIndex
     item_counts: Array  # of the users who have each item in training
     n_trained_users: int
     contexts: dict[str, list[str]]  # each context column's values
@@ -32,7 +32,7 @@ class TrainedModel:
         """Wrap a scorer that this recommender fitted on this data."""
         return TrainedModel(
             scorer,
-            data.known(recommender.uses_order),
+            data.index(recommender.uses_order),
             data.pairs.item_counts,
             int(np.count_nonzero(data.pairs.user_counts)),
             data.dataset.contexts,
@@ -44,17 +44,22 @@ class TrainedModel:
 
     @property
     def users(self) -> Entities:
-        return self.known.users
+        return self.index.users
 
     @property
     def items(self) -> Entities:
-        return self.known.items
+        return self.index.items
+
+    @property
+    def popularity(self) -> Array:
+        """The share of the training users who have each item, which is the fallback's score."""
+        return self.item_counts / self.n_trained_users
 
     def queries(self, rows: Array, context: dict[str, Array] | None = None) -> Queries:
-        return Queries(self.known, rows, rows, context or {})
+        return Queries(self.index, rows, context or {})
 
     def pairs(self, rows: Interactions) -> Pairs:
-        return Pairs(self.known, rows.user, rows.user, rows.item, rows.timestamp, rows.context)
+        return Pairs(self.index, rows.user, rows.item, rows.timestamp, rows.context)
 
     def clip(self, scores: Array) -> Array:
         """Clip ratings to the scale. Scores that only rank stay as they are."""
@@ -67,10 +72,10 @@ class TrainedModel:
         """
         every_user, rows = self.users.update(users)
         histories = Histories.of(ratings.take(ratings.item != UNKNOWN), len(users), True)
-        histories = self.known.histories.with_rows(rows, histories)
-        known = replace(self.known, users=every_user, histories=histories)
+        histories = self.index.histories.with_rows(rows, histories)
+        index = replace(self.index, users=every_user, histories=histories)
         return replace(
-            self, known=known, scorer=self.scorer.fold_in(NewUsers(known, rows, ratings))
+            self, index=index, scorer=self.scorer.fold_in(NewUsers(index, rows, ratings))
         )
 
     def with_items(self, items: Entities) -> "TrainedModel":
@@ -83,8 +88,8 @@ class TrainedModel:
             rated = items.ids[counts[rows].argmax()]
             raise LensfmError(f"item {rated!r} has ratings, so it is not new")
         scorer = self.scorer.with_items(every_item.take(rows), rows)
-        known = replace(self.known, items=every_item)
-        return replace(self, scorer=scorer, known=known, item_counts=counts)
+        index = replace(self.index, items=every_item)
+        return replace(self, scorer=scorer, index=index, item_counts=counts)
 
 
 def train(recommender: Recommender, data: TrainingData) -> TrainedModel:
@@ -101,7 +106,10 @@ def train(recommender: Recommender, data: TrainingData) -> TrainedModel:
             "left out, since the data lacks them: %s", ", ".join(lacking)
         )
     data = data.with_new_log()
-    scorer = recommender.fit(data)
+    resolved = recommender.resolve(data)
+    if chosen := {key: value for key, value in resolved if value != getattr(recommender, key)}:
+        data.log["chosen"] = chosen
+    scorer = resolved.fit(data)
     if not isinstance(scorer, Scorer):
         raise LensfmError(f"fit should return a lensfm.Scorer, not {type(scorer).__name__}")
     return TrainedModel.of(scorer, recommender, data)

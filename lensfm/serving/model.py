@@ -203,9 +203,8 @@ class Model:
         """Do `explain` for a row of the items. The largest term comes first."""
         model = self.trained
         query = requests.queries_of(model, [as_id(user)], context)
-        if not model.scorer.knows(query)[0]:
-            share = float(model.item_counts[item_row] / model.n_trained_users)
-            return [Contribution("item", "popularity", share)]
+        if not model.scorer.can_personalize(query)[0]:
+            return [Contribution("item", "popularity", float(model.popularity[item_row]))]
         totals: dict[tuple[str, str], float] = defaultdict(float)
         for group, feature, value in model.scorer.explain(query, item_row):
             totals[group, feature] += float(value)

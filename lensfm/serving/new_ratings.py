@@ -11,7 +11,7 @@ from lensfm.core.arrays import UNKNOWN, Array
 from lensfm.core.errors import LensfmError
 from lensfm.data.attributes import imdb_number
 from lensfm.data.ids import as_id, as_text
-from lensfm.data.interactions import Interactions, Scale
+from lensfm.data.interactions import NO_TIME, Interactions, Scale
 from lensfm.data.relevance import relevance_threshold
 from lensfm.data.tables import Column, Table
 from lensfm.data.titles import normalize, split_year
@@ -49,6 +49,8 @@ def read_new_ratings(
         codes, ids = read_ids(table.require("user"))
         distinct, number = np.unique(ids, return_inverse=True)
         rows = Interactions(number[codes], item, values, *read_time_and_context(table, model, None))
+        if rows.timestamp is not None and (rows.timestamp == NO_TIME).any():
+            rows = replace(rows, timestamp=None)  # or the undated ratings would be one session
         return distinct.tolist(), rows if model.is_log else _latest(rows, table)
     if (users := table.find("user")) and len(users.values.unique()) > 1:
         raise LensfmError(f"{table.source} has the ratings of several users; give one person's")
@@ -82,7 +84,7 @@ def _read_values(table: Table, model: TrainedModel, optional: bool) -> Array:
             log.warning(
                 "the model was fitted on events, so each row counts as one, whatever its rating"
             )
-        trained = model.known.histories.values[:1_000_000]
+        trained = model.index.histories.values[:1_000_000]
         liked = np.median(trained) if model.is_log else relevance_threshold(trained, model.scale)
         return np.full(len(table), liked)
     values = read_numbers(column, optional=optional)

@@ -101,10 +101,14 @@ def column_ids(table: "Table", side: str) -> list[str]:
     return [ids[code] for code in codes.tolist()]
 
 
-def _item_mask(items: Entities, values: Any, what: str) -> Array:
+def _item_mask(lookup: ItemLookup, values: Any, what: str) -> Array:
     table = _as_table(values, what)
     ids = as_ids(values, what) if table is None else column_ids(table, "item")
+    items = lookup.items
     rows = items.rows_of(ids)
+    for position in np.flatnonzero(rows == UNKNOWN).tolist():
+        if not ids[position].isdigit():
+            rows[position] = lookup.by_title(ids[position])
     if (unknown := rows == UNKNOWN).any():
         example = ids[unknown.argmax()]
         warnings.warn(
@@ -123,11 +127,11 @@ def allowed_items(
     lookup: ItemLookup, items: Any, exclude: Any, where: Conditions | None
 ) -> Array | None:
     """Return a mask of the items that may be listed for anyone, or None if all may."""
-    masks = [] if items is None else [_item_mask(lookup.items, items, "candidates")]
+    masks = [] if items is None else [_item_mask(lookup, items, "candidates")]
     if where:
         masks.append(lookup.where(where))
     if exclude is not None and not _has_pairs(exclude):
-        masks.append(~_item_mask(lookup.items, exclude, "items to exclude"))
+        masks.append(~_item_mask(lookup, exclude, "items to exclude"))
     if not masks:
         return None
     if not (allowed := np.all(masks, axis=0)).any():

@@ -9,12 +9,14 @@ from lensfm.evaluation.settings import Evaluation
 from lensfm.evaluation.testset import Predictions, TestSet
 from lensfm.features.encoded import load_features
 from lensfm.features.holdout import Holdout
+from lensfm.models.registry import use_plugins_of
 from lensfm.models.store import NotApplicable, load_model
 from lensfm.stages import run
 
 
 def main(project: Project, name: str) -> None:
     settings = project.section("evaluate", Evaluation)
+    use_plugins_of(project.root)
     with new_folder(SCORES / name) as folder, error_context(f"model {name}"):
         try:
             model = load_model(MODELS / name, allow_plugins=True)

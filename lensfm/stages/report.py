@@ -16,7 +16,7 @@ from lensfm.evaluation.testset import Predictions, TestSet
 from lensfm.features.encoded import load_features
 from lensfm.features.holdout import Holdout
 from lensfm.models.base import TrainingData
-from lensfm.models.popularity import Repeat
+from lensfm.models.registry import parse_entry
 from lensfm.models.trained import train
 from lensfm.report.files import compact_json, curves_csv, intervals
 from lensfm.report.page import draw_charts, render_page
@@ -41,7 +41,7 @@ def _dvc_can_restore(folder: Path) -> bool:
 
 def _buy_it_again(project: Project, settings: Evaluation) -> dict[str, float]:
     holdout = Holdout.load(load_features(FEATURES), project.section("split", Split), SPLIT)
-    model = train(Repeat(solver="repeat"), TrainingData(holdout.training()))
+    model = train(parse_entry({"solver": "repeat"}), TrainingData(holdout.training()))
     return values_of(Predictions(model, TestSet(holdout, model, settings)).catalog.per_user)
 
 

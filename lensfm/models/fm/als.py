@@ -8,9 +8,8 @@ from pydantic import Field
 from lensfm.core.threads import parallel_map
 from lensfm.features.matrix import build_matrix
 from lensfm.features.names import Selection
-from lensfm.models.base import Scorer, TrainingData
-from lensfm.models.fm.checks import check_fits, require_ids
-from lensfm.models.fm.embeddings import precompute
+from lensfm.models.base import TrainingData
+from lensfm.models.fm.checks import check_fit_memory, require_ids
 from lensfm.models.fm.weights import FMWeights, Prior
 from lensfm.models.iterative import Epoch, Epochs, Rank
 from lensfm.models.rating import RatingRecommender
@@ -40,7 +39,7 @@ class ALS(RatingRecommender):
         from lensfm.models.fm.alternating import AlsState
 
         matrix = build_matrix(data.dataset, self.features)
-        check_fits(matrix, 24 * (self.rank + 16), 80)
+        check_fit_memory(matrix, vector_bytes=24 * (self.rank + 16), rating_bytes=80)
         ratings = matrix.features.ratings.value
         scaling = TargetScaling.of(ratings)
         state = AlsState(matrix, self.rank, scaling.targets(ratings), with_means=False)
@@ -66,6 +65,3 @@ class ALS(RatingRecommender):
             rmse = state.update_residuals()
             state.update_sessions()
             yield Epoch(scaling.scale * rmse, weights)
-
-    def to_scorer(self, weights: FMWeights, data: TrainingData) -> Scorer:
-        return precompute(weights, data.split)

@@ -1,9 +1,9 @@
 """The state and the updates that ALS, implicit ALS and the Gibbs sampler share.
 
 Each user, item and context has one vector of [bias, factors], which is solved for as a whole with
-all other vectors fixed. The other features of a user or item never meet the ratings: they are
-regressed on those vectors, and give each its prior mean. A vector less that mean is then the
-weights of the id. That is the FM without the pairs of two features of one block.
+all other vectors fixed. The other features of a user or item enter through a hierarchical
+prior: they are regressed on those vectors, and give each its prior mean. A vector less that
+mean is the weights of the id. That is the FM without the pairs of two features of one block.
 
 Without noise an update is the least-squares solution. With noise it is a draw from the conditional
 posterior, which is the normal distribution around that solution.
@@ -26,7 +26,7 @@ from lensfm.features.names import SIDES
 from lensfm.models.fm.weights import Prior
 from lensfm.models.kernels import least_squares as kernels
 from lensfm.models.kernels.jit import sparse_rows
-from lensfm.models.kernels.least_squares import BIAS, Draw, RatingsByRow, VectorPrior
+from lensfm.models.kernels.least_squares import BIAS_COLUMN, Draw, RatingsByRow, VectorPrior
 from lensfm.models.kernels.simd import padded_zeros
 
 EXACT = Draw(np.zeros((0, 0), np.float32), 1.0)  # no noise and no over-relaxation
@@ -73,7 +73,7 @@ class FactorBlock:
         self.id_weights = padded_zeros(self.n_rows, width)
         # The priors, which each solver sets in its own way. See VectorPrior.
         self.precision = np.ones(width, np.float32)
-        self.count_factors = np.ones(self.n_rows, np.float32)
+        self.precision_scales = np.ones(self.n_rows, np.float32)
         self.shared_gram = padded_zeros(width, width)
         self.group_precision = np.ones((len(self.groups), width), np.float32)
 
@@ -96,12 +96,14 @@ class FactorBlock:
         return out
 
     def set_prior(self, prior: Prior) -> None:
-        self.precision[BIAS : self.size] = prior.precision
-        self.count_factors = prior.count_factor(self.counts)
+        self.precision[BIAS_COLUMN : self.size] = prior.precision
+        self.precision_scales = prior.precision_scale(self.counts)
 
     @property
     def prior(self) -> VectorPrior:
-        return VectorPrior(self.prior_means, self.precision, self.count_factors, self.shared_gram)
+        return VectorPrior(
+            self.prior_means, self.precision, self.precision_scales, self.shared_gram
+        )
 
     def update_features(self, draw: Draw = EXACT) -> None:
         """Update the features' weights with the vectors fixed, and so each vector's prior mean."""
@@ -141,10 +143,10 @@ class SessionBlock:
 
 
 class AlsState:
-    """All blocks' vectors, in one array, and the ratings in the order of each block."""
+    """All blocks' vectors and the ratings in each block's order, for ALS and for the sampler."""
 
     def __init__(self, matrix: BlockMatrix, rank: int, targets: Array, with_means: bool) -> None:
-        self.size = BIAS + 1 + rank
+        self.size = BIAS_COLUMN + 1 + rank  # the columns of a vector that are not padding
         ratings, by_time = matrix.features.ratings, any(map(matrix.has, SESSIONS))
         order = (ratings.user_time_order() if by_time else stable_order(ratings.user)).astype(
             np.int32
@@ -185,8 +187,8 @@ class AlsState:
 
     def initialize(self, rng: np.random.Generator, std: float) -> None:
         """Draw the factors from a normal distribution. The biases start at zero."""
-        shape = len(self.vectors), self.size - BIAS - 1
-        self.vectors[:, BIAS + 1 : self.size] = std * rng.standard_normal(shape, np.float32)
+        shape = len(self.vectors), self.size - BIAS_COLUMN - 1
+        self.vectors[:, BIAS_COLUMN + 1 : self.size] = std * rng.standard_normal(shape, np.float32)
 
     def update_vectors(self, name: str, draw: Draw = EXACT) -> None:
         """Update every vector of one block, with the other blocks fixed."""
@@ -241,5 +243,5 @@ class AlsState:
             columns, _ = block.in_column_order(
                 block.vectors - block.prior_means, block.feature_weights
             )
-            weights[name] = columns[:, None, BIAS : self.size].copy()
+            weights[name] = columns[:, None, BIAS_COLUMN : self.size].copy()
         return {name: weights[name] for name in (*self.blocks, *self.sessions)}

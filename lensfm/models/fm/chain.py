@@ -8,12 +8,13 @@ from lensfm.features.matrix import BlockMatrix
 from lensfm.features.names import SIDES
 from lensfm.models.fm.alternating import MOST_CHUNKS, AlsState, FactorBlock
 from lensfm.models.kernels import least_squares as kernels
-from lensfm.models.kernels.least_squares import BIAS, Draw
+from lensfm.models.kernels.least_squares import BIAS_COLUMN, Draw
 
-# Each precision of weights has the prior Gamma(1/2, rate = square / 2), as if one more weight with
+# Each lambda, and alpha, has the prior Gamma(1/2, rate = square / 2), as if one more value with
 # this square had been observed.
 FACTOR_PSEUDO_SQUARE = 0.01
 BIAS_PSEUDO_SQUARE = 0.1
+NOISE_PSEUDO_SQUARE = 1.0
 PLAIN_SWEEPS = 10  # before over-relaxation starts, since from a cold start it would only overshoot
 # Where the chain starts. A context has few rows, so its factors would be slow to shrink.
 INITIAL_STD = 0.1
@@ -50,37 +51,42 @@ class Chain:
         state.initialize(self.rng, INITIAL_STD)
         for name, block in state.blocks.items():
             block.precision[:] = INITIAL_PRECISION["side" if name in SIDES else "context"]
-            block.precision[BIAS] = INITIAL_PRECISION["bias"]
+            block.precision[BIAS_COLUMN] = INITIAL_PRECISION["bias"]
             block.group_precision[:] = INITIAL_PRECISION["feature"]
         for session in state.sessions.values():
             session.precision = INITIAL_PRECISION["session"]
         self.alpha, self.tau = 1.0, np.ones(len(state.vectors))
-        # Each block's noise for its next update is drawn ahead, while the blocks run side by side.
-        self.next_noise = {
-            name: self._noise(self.block_rngs[name], block.n_rows, state.size)
+        # The normals of each block's next update are drawn ahead, while blocks run side by side.
+        self.next_normals = {
+            name: self._normals(self.block_rngs[name], block.n_rows, state.size)
             for name, block in state.blocks.items()
         }
 
     def sweep(self) -> float:
-        """Draw each unknown from its conditional posterior, and return the draw's training RMSE."""
+        """Draw from the conditional posteriors in turn, and return the draw's training RMSE.
+
+        1. Each user's vector, then each item's, then each context's.
+        2. The session biases, and their precisions.
+        3. The tau of the users or of the items, which take turns, and alpha.
+        4. In each block, the features' weights, and then the lambdas.
+        """
         state = self.state
         for name in state.blocks:
-            state.update_vectors(name, Draw(self.next_noise[name], self.relaxation))
+            state.update_vectors(name, Draw(self.next_normals[name], self.relaxation))
         rmse = state.update_residuals()
         if state.sessions:
             self._draw_sessions()
-        # One pass over the residuals serves one side, so the users and the items take turns.
         self._draw_noise_precisions(state.blocks[SIDES[self.sweeps % 2]])
         self.sweeps += 1
         self.relaxation = self.over_relaxation if self.sweeps >= PLAIN_SWEEPS else 1.0
         parallel_map(self._draw_features_and_precisions, list(state.blocks.values()))
         return rmse
 
-    def _noise(self, rng: np.random.Generator, *shape: int) -> Array:
-        """Draw the noise of an over-relaxed update (Adler, 1981).
+    def _normals(self, rng: np.random.Generator, *shape: int) -> Array:
+        """Draw the normals that an over-relaxed update adds (Adler, 1981).
 
         A relaxation r above 1 puts the new value on the far side of the conditional mean, which
-        crosses the posterior in fewer sweeps. Noise of variance 2 / r - 1 keeps it the posterior.
+        crosses the posterior in fewer sweeps. A variance of 2 / r - 1 keeps it the posterior.
         """
         noise = rng.standard_normal(shape, np.float32)
         noise *= np.float32((2 / self.relaxation - 1) ** 0.5)
@@ -91,7 +97,7 @@ class Chain:
         state = self.state
         state.map_users(kernels.rating_precisions, state.sqrt_precision, state.rating_precision)
         state.update_sessions(
-            lambda chunk, n: self._noise(self.chunk_rngs[chunk], n), self.relaxation
+            lambda chunk, n: self._normals(self.chunk_rngs[chunk], n), self.relaxation
         )
         for session in state.sessions.values():
             squares = BIAS_PSEUDO_SQUARE + _column_squares(session.bias)
@@ -101,15 +107,15 @@ class Chain:
         """Draw one block's feature weights, and then the lambda of its ids and of each group."""
         rng, size = self.block_rngs[block.name], self.state.size
         block.update_features(
-            Draw(self._noise(rng, len(block.feature_weights), size), self.relaxation)
+            Draw(self._normals(rng, len(block.feature_weights), size), self.relaxation)
         )
         pseudo_squares = np.full(len(block.precision), FACTOR_PSEUDO_SQUARE)
-        pseudo_squares[BIAS] = BIAS_PSEUDO_SQUARE
+        pseudo_squares[BIAS_COLUMN] = BIAS_PSEUDO_SQUARE
         precisions = [block.precision, *block.group_precision]
         weights = [block.id_weights, *block.by_group(block.feature_weights)]
         for precision, own in zip(precisions, weights, strict=True):
             precision[:] = _draw_precision(rng, len(own), pseudo_squares + _column_squares(own))
-        self.next_noise[block.name] = self._noise(rng, block.n_rows, size)
+        self.next_normals[block.name] = self._normals(rng, block.n_rows, size)
 
     def _draw_noise_precisions(self, block: FactorBlock) -> None:
         """Draw the tau of the users or of the items, and then alpha."""
@@ -117,7 +123,7 @@ class Chain:
         sums = state.map_users(kernels.weighted_squares, state.sqrt_precision, state.residuals)
         squares = sum(each[block.span] for each in sums) / tau  # weighted by all but this tau
         tau[:] = self.rng.gamma((freedom + block.counts) / 2, 2 / (freedom + squares))
-        total = 1 + (tau * squares).sum() / self.alpha  # weighted by all but alpha; 1 is its prior
+        total = NOISE_PSEUDO_SQUARE + (tau * squares).sum() / self.alpha  # without alpha's weight
         self.alpha = float(_draw_precision(self.rng, len(state.targets), total))
         # Each rating has one user, so the users' rows can carry alpha.
         state.sqrt_precision[:] = np.sqrt(self.tau)

@@ -6,7 +6,7 @@ from lensfm.features.matrix import BlockMatrix
 from lensfm.features.names import SIDES, Selection
 
 
-def check_fits(matrix: BlockMatrix, vector_bytes: float, rating_bytes: float) -> None:
+def check_fit_memory(matrix: BlockMatrix, vector_bytes: float, rating_bytes: float) -> None:
     """Refuse a fit that needs too much, given its bytes for each table row, column and rating."""
     vectors = sum(block.size + block.width for block in matrix.factor_blocks)
     needed = vectors * vector_bytes + matrix.shape[0] * rating_bytes

@@ -11,7 +11,7 @@ from lensfm.features.contexts import COLUMN_PREFIX
 from lensfm.features.groups import Group, build_groups
 from lensfm.features.matrix import group_inputs
 from lensfm.features.names import FROM_RATINGS, IMPLICIT_GROUP, OTHER_SIDE, SIDES
-from lensfm.models.fm.cold_start import novelty_factors, novelty_of, own_share
+from lensfm.models.fm.cold_start import estimate_shrinkage, own_weight, shrinkage_factors
 from lensfm.models.fm.model import ContextEmbeddings, EntityEmbeddings, FMModel, dot
 from lensfm.models.fm.weights import FMWeights
 from lensfm.models.iterative import check_finite
@@ -20,7 +20,7 @@ from lensfm.models.iterative import check_finite
 def precompute(weights: FMWeights, split: Split) -> FMModel:
     """Turn a solver's weights into the model that is scored and saved."""
     check_finite(*weights.blocks.values())
-    factors = novelty_factors(split)
+    factors = shrinkage_factors(split)
     users, items = parallel_map(lambda s: _entity_embeddings(weights, s, factors[s]), SIDES)
     contexts = {name: _context_embeddings(weights, name) for name in weights.matrix.keys}
     return FMModel(
@@ -33,7 +33,7 @@ def _group_weights(weights: FMWeights, side: str) -> dict[str, Array]:
     return {name: weights.blocks[side][span] for name, span in spans.items()}
 
 
-def _entity_embeddings(weights: FMWeights, side: str, novelty_factor: float) -> EntityEmbeddings:
+def _entity_embeddings(weights: FMWeights, side: str, shrinkage_factor: float) -> EntityEmbeddings:
     by_group = _group_weights(weights, side)
     inputs = group_inputs(weights.matrix.features, side, for_query=True)
     groups = build_groups(list(by_group), inputs)
@@ -45,8 +45,8 @@ def _entity_embeddings(weights: FMWeights, side: str, novelty_factor: float) -> 
         for group in groups
         if group.name in FROM_RATINGS
     }
-    novelty = novelty_factor * novelty_of(counts)
-    shares = np.where(counts, 1, own_share(counts[UNKNOWN:], novelty))
+    cold_start_shrinkage = shrinkage_factor * estimate_shrinkage(counts)
+    shares = np.where(counts, 1, own_weight(counts[UNKNOWN:], cold_start_shrinkage))
     vectors = sum_groups(
         groups, by_group, mean, weights.within_block_pairs, population_means, shares
     )
@@ -63,7 +63,8 @@ def _entity_embeddings(weights: FMWeights, side: str, novelty_factor: float) -> 
         weights={name: each for name, each in by_group.items() if name != side},
         mean=mean,
         population_means=population_means,
-        novelty=novelty or novelty_of(counts),  # what is added later is new, whatever the split
+        cold_start_shrinkage=cold_start_shrinkage
+        or estimate_shrinkage(counts),  # what is added later is new, whatever the split
     )
 
 

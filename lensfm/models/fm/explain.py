@@ -18,7 +18,7 @@ def contributions(model: FMModel, query: Queries, item: int) -> list[Contributio
     A feature j of the user or context gets x_j (w_j + <v_j, q_i>), and an attribute of the item
     gets x_j w_j. What is left is that of the global mean and of the two ids.
     """
-    known, scale = query.known, model.scaling.output_scale
+    index, scale = query.index, model.scaling.output_scale
     item_vector = model.items.factors[item, :, : model.rank]
     ((items, values),) = query.history
 
@@ -30,17 +30,17 @@ def contributions(model: FMModel, query: Queries, item: int) -> list[Contributio
         ratings = Interactions(np.zeros_like(items), items, values).one_per_pair(is_log=True)
         shares = rating_shares(model, model.prior, ratings) @ item_vector[0]
         terms += [
-            ("history", known.items.label(j), s) for j, s in zip(ratings.item, shares, strict=True)
+            ("history", index.items.label(j), s) for j, s in zip(ratings.item, shares, strict=True)
         ]
     if "history" in model.users.weights:
         trained = items[items < model.items.n_trained]
         shares = with_item(model.users.weights["history"][trained]) / np.sqrt(len(items) + 1)
         terms += [
-            ("history", known.items.label(j), s) for j, s in zip(trained, shares, strict=True)
+            ("history", index.items.label(j), s) for j, s in zip(trained, shares, strict=True)
         ]
     for side, entities, row in (
-        (model.users, known.users, query.row[0]),
-        (model.items, known.items, item),
+        (model.users, index.users, query.row[0]),
+        (model.items, index.items, item),
     ):
         for name in side.attributes if row != UNKNOWN else ():
             group = attribute_group(name, entities.take(np.array([row])))

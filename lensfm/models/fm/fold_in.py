@@ -11,7 +11,7 @@ from lensfm.features.contexts import SESSIONS, WINDOW_BITS, context_keys
 from lensfm.features.entities import Entities
 from lensfm.features.groups import GroupInputs, build_groups
 from lensfm.features.names import IMPLICIT_GROUP, OTHER_SIDE
-from lensfm.models.fm.cold_start import own_share
+from lensfm.models.fm.cold_start import own_weight
 from lensfm.models.fm.embeddings import sum_groups, with_query_terms
 from lensfm.models.fm.model import ContextEmbeddings, EntityEmbeddings, FMModel, dot
 from lensfm.models.fm.ridge import solve_users
@@ -34,7 +34,7 @@ def add_users(model: FMModel, new: NewUsers) -> FMModel:
     if model.is_implicit:
         ratings = ratings.take(ratings.item != UNKNOWN).one_per_pair(is_log=True)
     ratings = ratings.take(ratings.user_time_order())
-    inputs = user_inputs(model, new.known.users.take(new.rows), ratings)
+    inputs = user_inputs(model, new.index.users.take(new.rows), ratings)
     id_weights = None
     session_biases: dict[str, Array] = {}
     if model.prior and "user" in model.users.groups:
@@ -65,7 +65,7 @@ def user_inputs(model: FMModel, users: Entities, ratings: Interactions) -> Group
 def _sum_features(model: FMModel, side: EntityEmbeddings, inputs: GroupInputs) -> Array:
     """Return [rows + 1, snapshots, 1 + rank], from every feature but the id."""
     groups = build_groups(list(side.weights), inputs)
-    shares = own_share(np.append(inputs.counts, 0), side.novelty)
+    shares = own_weight(np.append(inputs.counts, 0), side.cold_start_shrinkage)
     pairs = model.within_block_pairs
     return sum_groups(groups, side.weights, side.mean, pairs, side.population_means, shares)
 
@@ -75,16 +75,20 @@ def _with_embeddings(
 ) -> EntityEmbeddings:
     """Return the users' or items' embeddings, with those of the new ones in these rows."""
     side, other = (model.users, model.items) if name == "user" else (model.items, model.users)
-    vectors = _sum_features(model, side, replace(inputs, for_query=True))[:UNKNOWN]
+    # The last row, which stands for UNKNOWN, is dropped: the model has one already.
+    vectors = _sum_features(model, side, replace(inputs, for_query=True))[:-1]
     if id_weights is not None:
         if model.within_block_pairs:
-            vectors[..., 0] += dot(id_weights[:UNKNOWN, :, 1:], vectors[..., 1:])
-        vectors += id_weights[:UNKNOWN]
+            vectors[..., 0] += dot(id_weights[:-1, :, 1:], vectors[..., 1:])
+        vectors += id_weights[:-1]
     query_weight = None
     if IMPLICIT_GROUP[name] in side.groups:
-        query_weight = own_share(inputs.counts, side.novelty) / np.sqrt(inputs.counts + 1)
+        query_weight = own_weight(inputs.counts, side.cold_start_shrinkage) / np.sqrt(
+            inputs.counts + 1
+        )
     # The new ones are in no `history` or `audience` of the other side, so their weights are zero.
-    implicit_weights = vectors[:0] if IMPLICIT_GROUP[OTHER_SIDE[name]] in other.groups else None
+    no_weights = vectors[:0]
+    implicit_weights = no_weights if IMPLICIT_GROUP[OTHER_SIDE[name]] in other.groups else None
     factors = with_query_terms(name, vectors, query_weight, implicit_weights)
 
     def as_unknown(table: Array | None) -> Array | None:

@@ -8,15 +8,14 @@ from pydantic import Field
 
 from lensfm.features.matrix import build_matrix
 from lensfm.features.names import Selection
-from lensfm.models.base import Scorer, TrainingData
-from lensfm.models.fm.checks import check_fits, require_ids
-from lensfm.models.fm.embeddings import precompute
+from lensfm.models.base import TrainingData
+from lensfm.models.fm.checks import check_fit_memory, require_ids
 from lensfm.models.fm.weights import FMWeights
 from lensfm.models.iterative import Epoch, Epochs, Rank
 from lensfm.models.rating import RatingRecommender
 from lensfm.models.scaling import TargetScaling
 
-ALWAYS_ALLOWED = 20_000_000  # floats in the snapshots, whatever `max_floats_per_rating` says
+MIN_FLOAT_BUDGET = 20_000_000  # floats in the snapshots, whatever `max_floats_per_rating` says
 SMALLEST_RANK = 14  # to which that limit lowers the rank
 
 
@@ -42,10 +41,11 @@ class Gibbs(RatingRecommender):
 
         Such data can't tell many factors apart. So the snapshots fall to 2, and then the rank.
         """
-        allowed = max(ALWAYS_ALLOWED, self.max_floats_per_rating * len(data.dataset.ratings))
+        allowed = max(MIN_FLOAT_BUDGET, self.max_floats_per_rating * len(data.dataset.ratings))
         per_row = int(allowed / (data.n_users + data.n_items))
         snapshots = int(np.clip(per_row // (self.rank + 1), min(2, self.snapshots), self.snapshots))
-        cheap_rank = (per_row // snapshots + 1) // 16 * 16 - 2  # which fills whole vectors
+        # The kernels pad a row's rank + 2 columns to a multiple of 16, so such ranks waste none.
+        cheap_rank = (per_row // snapshots + 1) // 16 * 16 - 2
         fits = snapshots * (self.rank + 1) <= per_row
         rank = self.rank if fits else min(self.rank, max(SMALLEST_RANK, cheap_rank))
         return self.model_copy(update={"snapshots": snapshots, "rank": rank})
@@ -55,11 +55,19 @@ class Gibbs(RatingRecommender):
         from lensfm.models.fm.posterior import Posterior
 
         matrix = build_matrix(data.dataset, self.features)
-        check_fits(matrix, (40 + 16 * self.snapshots) * (self.rank + 2), 100)
+        check_fit_memory(
+            matrix, vector_bytes=(40 + 16 * self.snapshots) * (self.rank + 2), rating_bytes=100
+        )
         ratings = matrix.features.ratings.value
         scaling = TargetScaling.of(ratings)
-        keys = self.seed, self.over_relaxation, self.degrees_of_freedom
-        chain = Chain(matrix, self.rank, scaling.targets(ratings), *keys)
+        chain = Chain(
+            matrix,
+            self.rank,
+            scaling.targets(ratings),
+            self.seed,
+            self.over_relaxation,
+            self.degrees_of_freedom,
+        )
         burn_in = self.epochs // 10
         posterior = Posterior(chain, self.epochs - burn_in, self.snapshots)
 
@@ -76,6 +84,3 @@ class Gibbs(RatingRecommender):
                 posterior.record()
             yield Epoch(scaling.scale * rmse, weights)
         chain.state.release_ratings()
-
-    def to_scorer(self, weights: FMWeights, data: TrainingData) -> Scorer:
-        return precompute(weights, data.split)

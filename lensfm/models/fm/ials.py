@@ -10,12 +10,11 @@ from lensfm.core.errors import LensfmError
 from lensfm.core.limits import MAX_RANK
 from lensfm.core.threads import parallel_map, serial_blas, slices
 from lensfm.data.relevance import interpolate
-from lensfm.evaluation.validation import Validation
+from lensfm.evaluation.validation import best_ranker
 from lensfm.features.matrix import build_matrix
 from lensfm.features.names import Selection
-from lensfm.models.base import Scorer, TrainingData
-from lensfm.models.fm.checks import check_fits
-from lensfm.models.fm.embeddings import precompute
+from lensfm.models.base import TrainingData
+from lensfm.models.fm.checks import check_fit_memory
 from lensfm.models.fm.weights import NO_BIAS, FMWeights, Prior
 from lensfm.models.iterative import Epoch, Epochs, IterativeRecommender
 from lensfm.models.scaling import TargetScaling
@@ -48,28 +47,16 @@ class ImplicitALS(IterativeRecommender):
         """On sparse data, double the ridge for as long as the validation NDCG rises."""
         if self.regularization != "auto":
             return self
-        best, *others = (self.model_copy(update={"regularization": ridge}) for ridge in RIDGES)
+        candidates = [self.model_copy(update={"regularization": ridge}) for ridge in RIDGES]
         counts = data.pairs.user_counts
-        if np.median(counts[counts > 0]) >= SPARSE_HISTORY:
-            return best
-        if validation := Validation.carve(data, 0.2):
-
-            def ndcg(solver: Self) -> float:
-                *_, last = solver.run(validation.data)
-                return validation.measure(precompute(last.weights(), data.split), solver)
-
-            highest = ndcg(best)
-            for candidate in others:
-                if (value := ndcg(candidate)) <= highest:
-                    break
-                best, highest = candidate, value
-        return best
+        is_sparse = np.median(counts[counts > 0]) < SPARSE_HISTORY
+        return best_ranker(candidates, data) if is_sparse else candidates[0]
 
     def run(self, data: TrainingData) -> Iterator[Epoch]:
         from lensfm.models.fm.alternating import AlsState
 
         matrix = build_matrix(data.pairs, self.features)
-        check_fits(matrix, 24 * (self.rank + 16), 80)
+        check_fit_memory(matrix, vector_bytes=24 * (self.rank + 16), rating_bytes=80)
         ratings, preferences = (
             matrix.features.ratings.value,
             data.grades.to_targets(self.preferences),
@@ -102,6 +89,3 @@ class ImplicitALS(IterativeRecommender):
                     )
                 state.update_vectors(block.name)
             yield Epoch(None, weights)
-
-    def to_scorer(self, weights: FMWeights, data: TrainingData) -> Scorer:
-        return precompute(weights, data.split)

@@ -48,7 +48,7 @@ class EntityEmbeddings(Embeddings):
     weights: dict[str, Array]  # of each group but the ids: [columns, snapshots, 1 + rank]
     mean: Array  # [snapshots, 1 + rank], which every row has
     population_means: dict[str, Array]  # see cold_start.py
-    novelty: float
+    cold_start_shrinkage: float
 
     @property
     def attributes(self) -> list[str]:
@@ -94,7 +94,7 @@ class FMModel(Scorer):
     def is_implicit(self) -> bool:
         return bool(self.prior and self.prior.preferences)
 
-    def knows(self, queries: Queries) -> Array:
+    def can_personalize(self, queries: Queries) -> Array:
         if self.is_implicit:  # a user without likes has a vector of zero, but for rounding
             return queries.has_likes & (
                 np.abs(self.users.factors[queries.user]).max(axis=(1, 2)) > 1e-8

@@ -11,7 +11,7 @@ from lensfm.features.matrix import BlockMatrix
 from lensfm.features.names import SIDES
 from lensfm.models.fm.chain import Chain
 from lensfm.models.fm.weights import FMWeights, Prior
-from lensfm.models.kernels.least_squares import BIAS, update_mean
+from lensfm.models.kernels.least_squares import BIAS_COLUMN, update_mean
 from lensfm.models.scaling import TargetScaling
 
 PROBES = 2000  # random (user, item) pairs, whose scores show how far the draws really spread
@@ -82,8 +82,8 @@ class Posterior:
         is_large = sum(mean.live.size for mean in means) > 1 << 20
         list((parallel_map if is_large else map)(lambda mean: mean.add(snapshot), means))
         user, item = (chain.state.blocks[side].vectors[self.probes[side]] for side in SIDES)
-        products = np.einsum("nk,nk->n", user[:, BIAS + 1 :], item[:, BIAS + 1 :])
-        self.probe_scores.live[:, 0] = user[:, BIAS] + item[:, BIAS] + products
+        products = np.einsum("nk,nk->n", user[:, BIAS_COLUMN + 1 :], item[:, BIAS_COLUMN + 1 :])
+        self.probe_scores.live[:, 0] = user[:, BIAS_COLUMN] + item[:, BIAS_COLUMN] + products
         self.probe_scores.add(snapshot)
         self.session_precisions += [each.precision for each in chain.state.sessions.values()]
         self.inverse_alpha += 1 / chain.alpha
@@ -92,7 +92,7 @@ class Posterior:
 
     def weights(self, matrix: BlockMatrix, scaling: TargetScaling) -> FMWeights:
         """Return the snapshots so far. That changes neither them nor the chain."""
-        state, used = self.chain.state, slice(BIAS, self.chain.state.size)
+        state, used = self.chain.state, slice(BIAS_COLUMN, self.chain.state.size)
         noise_variance = self.inverse_alpha / self.recorded
         precisions = {name: each.means[used].T.copy() for name, each in self.precisions.items()}
         variances = self._score_variances(precisions)
@@ -120,7 +120,7 @@ class Posterior:
 
         That is each factor's posterior variance, times the mean square of what it multiplies.
         """
-        state, used = self.chain.state, slice(BIAS, self.chain.state.size)
+        state, used = self.chain.state, slice(BIAS_COLUMN, self.chain.state.size)
         within = {name: each.variance()[:, used] for name, each in self.vectors.items()}
         mean_squares = {}
         for name, block in state.blocks.items():

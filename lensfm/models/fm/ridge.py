@@ -19,7 +19,7 @@ def solve_users(
     ratings, W their noise precisions, and L the prior's precision. `from_features` is each user's
     embedding without w, and `ratings` go by user and time.
 
-    Returns w as [users, snapshots, 1 + rank], and each rating's bias in each session block.
+    Returns w as [users + 1, snapshots, 1 + rank], and each rating's bias in each session block.
     """
     id_weights = np.zeros_like(from_features)
     sessions = {}
@@ -61,7 +61,7 @@ def rating_shares(model: FMModel, prior: Prior, ratings: Interactions) -> Array:
 
 
 def _ridge(prior: Prior, n_ratings: int) -> Array:
-    precision = prior.precision * prior.count_factor(np.array(n_ratings))
+    precision = prior.precision * prior.precision_scale(np.array(n_ratings))
     return np.asarray(precision[..., None] * np.eye(precision.shape[1]))
 
 
@@ -109,7 +109,8 @@ def _integrate_out_sessions(weighted: Array, sessions: list[tuple[Array, float]]
     """Turn W[X, r] into V[X, r], where V is the ratings' precision with unknown session biases.
 
     A bias adds a matrix of rank one to its session's covariance, so the Sherman-Morrison formula
-    applies, for the shortest sessions first. Column 0 is the precision times a column of ones.
+    applies, for the shortest sessions first. X's first column is all ones, so
+    `weighted[..., 0]` is always the present precision matrix times a column of ones.
     """
     for keys, precision in reversed(sessions):
         sums = _session_sums(weighted, keys)

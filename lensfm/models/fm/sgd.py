@@ -11,9 +11,8 @@ from lensfm.core.errors import DivergedError
 from lensfm.features.contexts import SESSIONS
 from lensfm.features.matrix import BlockMatrix, build_matrix
 from lensfm.features.names import IMPLICIT_GROUP, SIDES
-from lensfm.models.base import Scorer, TrainingData
-from lensfm.models.fm.checks import check_fits
-from lensfm.models.fm.embeddings import precompute
+from lensfm.models.base import TrainingData
+from lensfm.models.fm.checks import check_fit_memory
 from lensfm.models.fm.weights import NO_BIAS, FMWeights, Prior
 from lensfm.models.iterative import Epoch, Epochs, Rank
 from lensfm.models.rating import RatingRecommender
@@ -77,7 +76,9 @@ class SGD(GradientSolver):
         from lensfm.models.fm.sgd_state import SgdState
 
         matrix = build_matrix(data.dataset, self.features)
-        check_fits(matrix, 12 * (self.rank + 16), 16 + 4 * len(matrix.blocks))
+        check_fit_memory(
+            matrix, vector_bytes=12 * (self.rank + 16), rating_bytes=16 + 4 * len(matrix.blocks)
+        )
         ratings = matrix.features.ratings.value
         scaling = TargetScaling.of(ratings, centre=self.biases)
         rng = np.random.default_rng(self.seed)
@@ -101,9 +102,6 @@ class SGD(GradientSolver):
         run_epoch = plan_epoch(state, matrix, scaling.targets(ratings))
         for rmse in self.descend(state, run_epoch, len(ratings)):
             yield Epoch(scaling.scale * rmse, weights)
-
-    def to_scorer(self, weights: FMWeights, data: TrainingData) -> Scorer:
-        return precompute(weights, data.split)
 
     def _prior(self, matrix: BlockMatrix) -> Prior:
         """Return the ridge that this descent amounts to: `regularization` * n + a constant."""

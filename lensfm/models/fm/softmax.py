@@ -11,14 +11,15 @@ from lensfm.core.arrays import Array, stable_order
 from lensfm.core.errors import LensfmError
 from lensfm.core.limits import MAX_RANK, check_memory
 from lensfm.data.relevance import interpolate
+from lensfm.evaluation.validation import best_ranker
 from lensfm.features.contexts import COLUMN_PREFIX
 from lensfm.features.names import SIDES, Selection, select_features
 from lensfm.models.base import TrainingData
 from lensfm.models.fm.softmax_features import FeatureLayout
 from lensfm.models.fm.softmax_model import SoftmaxModel
 from lensfm.models.iterative import Epoch, Epochs, IterativeRecommender, check_finite
-from lensfm.models.queries import Histories, Known, Queries
-from lensfm.models.tasks import HISTORY_WEIGHTS, TARGET_WEIGHTS, Preferences, Task, task_of
+from lensfm.models.queries import Histories, ModelIndex, Queries
+from lensfm.models.tasks import HISTORY_WEIGHTS, TARGET_WEIGHTS, Preferences, Task, tasks_of
 
 if TYPE_CHECKING:
     from lensfm.models.fm.softmax_training import SoftmaxTrainer
@@ -88,7 +89,11 @@ class Softmax(IterativeRecommender):
             raise LensfmError("softmax needs `item` or an item attribute among the features")
 
     def resolve(self, data: TrainingData) -> Self:
-        task = task_of(data) if self.task == "auto" else self.task
+        tasks = tasks_of(data) if self.task == "auto" else [self.task]
+        candidates = [self._for_task(task, data) for task in tasks]
+        return best_ranker(candidates, data) if len(tasks) > 1 else candidates[0]
+
+    def _for_task(self, task: Task, data: TrainingData) -> Self:
         preset, counts = PRESETS[task], data.dataset.user_counts
         is_sparse = bool(counts[counts > 0].mean() < DENSE_HISTORY)
         defaults = {
@@ -136,10 +141,10 @@ class Softmax(IterativeRecommender):
         trainer = SoftmaxTrainer(
             sequences, objective, layout.inputs, layout.outputs, settings, self.seed
         )
-        known = data.known(in_time_order=self.task != "hidden")
+        index = data.index(in_time_order=self.task != "hidden")
         for _ in range(chosen.epochs):
             check_finite(trainer.epoch())
-            yield Epoch(None, lambda: self._scorer(data, known, layout, trainer))
+            yield Epoch(None, lambda: self._scorer(data, index, layout, trainer))
 
     def _objective(self, preset: Preset, has_context: bool) -> "Objective":
         """Say how events become queries. With a context, each target is a query of its own."""
@@ -175,7 +180,11 @@ class Softmax(IterativeRecommender):
         return Sequences(history.items.indptr, rows.item, inputs, targets, layout.extra_rows(rows))
 
     def _scorer(
-        self, data: TrainingData, known: Known, layout: FeatureLayout, trainer: "SoftmaxTrainer"
+        self,
+        data: TrainingData,
+        index: ModelIndex,
+        layout: FeatureLayout,
+        trainer: "SoftmaxTrainer",
     ) -> SoftmaxModel:
         weights, settings = trainer.feature_weights(), trainer.settings
         check_finite(weights)
@@ -203,7 +212,7 @@ class Softmax(IterativeRecommender):
         )
         n_trained = np.count_nonzero(data.dataset.user_counts)
         sample = np.arange(0, n_trained, 1 + n_trained // 500)
-        queries = Queries(known, sample, sample)
+        queries = Queries(index, sample)
         scales = model.query_vectors(queries)[1]
         typical_scale = float(np.median(scales))
         mean_history = (

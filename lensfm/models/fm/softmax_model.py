@@ -83,7 +83,7 @@ class SoftmaxModel(Scorer):
 
     def _other_vectors(self, queries: Queries) -> dict[str, Array]:
         """Return the part of h, before scaling, of each user attribute and context column."""
-        users, unknown = queries.known.users, np.full(len(queries), UNKNOWN)
+        users, unknown = queries.index.users, np.full(len(queries), UNKNOWN)
         parts = {
             n: attribute_sums(users, n, queries.row, w) for n, w in self.user_attributes.items()
         }
@@ -117,7 +117,7 @@ class SoftmaxModel(Scorer):
 
         return predict_by_query(pairs, 32 * self.outputs.shape[1], score)
 
-    def knows(self, queries: Queries) -> Array:
+    def can_personalize(self, queries: Queries) -> Array:
         by_attributes = queries.has_attributes(self.user_attributes) & (queries.history_sizes == 0)
         return queries.has_likes | by_attributes
 
@@ -125,10 +125,10 @@ class SoftmaxModel(Scorer):
         return cosines(self.outputs[:UNKNOWN, 1:], item)
 
     def explain(self, query: Queries, item: int) -> list[Contribution]:
-        known, vector = query.known, self.query_vectors(query)[1][0] * self.outputs[item, 1:]
+        index, vector = query.index, self.query_vectors(query)[1][0] * self.outputs[item, 1:]
         history, weights = self._event_weights(query)
         shares = (weights @ self.gates * self.inputs[history.items.indices]) @ vector
-        labels = map(known.items.label, history.items.indices.tolist())
+        labels = map(index.items.label, history.items.indices.tolist())
         terms = [
             Contribution("history", *each) for each in zip(labels, shares.tolist(), strict=True)
         ]
@@ -140,12 +140,12 @@ class SoftmaxModel(Scorer):
             group, feature = (
                 ("context", name)
                 if name in self.contexts
-                else (name, known.users.values_of(name, query.row[0]))
+                else (name, index.users.values_of(name, query.row[0]))
             )
             terms.append(Contribution(group, feature, float(part[0] @ vector)))
         for name, own in self.item_attributes.items():
-            bias = attribute_sums(known.items, name, np.array([item]), own)[0, 0]
-            terms.append(Contribution(name, known.items.values_of(name, item), float(bias)))
+            bias = attribute_sums(index.items, name, np.array([item]), own)[0, 0]
+            terms.append(Contribution(name, index.items.values_of(name, item), float(bias)))
         from_attributes = sum(
             term.value for term in terms[len(terms) - len(self.item_attributes) :]
         )

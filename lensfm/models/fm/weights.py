@@ -9,7 +9,9 @@ from lensfm.core.arrays import Array
 from lensfm.models.scaling import TargetScaling
 
 if TYPE_CHECKING:
+    from lensfm.data.splits import Split
     from lensfm.features.matrix import BlockMatrix
+    from lensfm.models.fm.model import FMModel
 
 NO_BIAS = 1e12  # a prior precision that holds a bias at zero
 
@@ -29,7 +31,7 @@ class Prior:
     unobserved_weight: float = 0.0
     preferences: list[list[float]] | None = None
 
-    def count_factor(self, counts: Array) -> Array:
+    def precision_scale(self, counts: Array) -> Array:
         return ((counts + self.count_offset) ** self.count_power).astype(np.float32)
 
 
@@ -51,3 +53,8 @@ class FMWeights:
     # From the sampler, for each trained row of a block and then for an unknown one:
     variances: dict[str, Array] = field(default_factory=dict)  # within the snapshots
     noise_factors: dict[str, Array] = field(default_factory=dict)  # multiply to the noise variance
+
+    def precompute(self, split: "Split") -> "FMModel":
+        from lensfm.models.fm.embeddings import precompute
+
+        return precompute(self, split)

@@ -12,7 +12,7 @@ from lensfm.core.arrays import Array
 from lensfm.models.kernels.jit import SparseRows, entries, inline, kernel
 from lensfm.models.kernels.simd import LINE, lanes, load, prefetch, splat, store, total
 
-BIAS = 1
+BIAS_COLUMN = 1
 BATCH = 128  # of ratings, gathered so that they stay in the first-level cache
 PREFETCH_DISTANCE = 12  # in ratings
 
@@ -34,11 +34,11 @@ class RatingsByRow(NamedTuple):
 
 
 class VectorPrior(NamedTuple):
-    """Row n is normal around `means[n]`, with the precisions `count_factors[n] * precision`."""
+    """Row n is normal around `means[n]`, with the precisions `precision_scales[n] * precision`."""
 
     means: Array
     precision: Array
-    count_factors: Array
+    precision_scales: Array
     shared_gram: Array  # added to every row's Gram matrix: implicit ALS's unobserved pairs
 
 
@@ -59,12 +59,17 @@ class Draw(NamedTuple):
 
 
 @inline
+def _round_up(count: int, power_of_two: int) -> int:
+    return (count + power_of_two - 1) & -power_of_two
+
+
+@inline
 def _dot(vectors: Array, a: int, b: int) -> np.float32:
     """Return the inner product of two rows' factors."""
     products = splat(0)
     for f in lanes(vectors.shape[1]):
         products += load(vectors, a, f) * load(vectors, b, f)
-    return np.float32(total(products) - vectors[a, BIAS] * vectors[b, BIAS])
+    return np.float32(total(products) - vectors[a, BIAS_COLUMN] * vectors[b, BIAS_COLUMN])
 
 
 @inline
@@ -112,7 +117,7 @@ def _add_contexts(row: Array, n: int, others: Array, r: np.uint64, vectors: Vect
     score, values = np.float32(0), vectors.values
     for block in range(1, others.shape[1]):
         context = others[r, block]
-        score += values[context, BIAS]
+        score += values[context, BIAS_COLUMN]
         for earlier in range(block):
             score += _dot(values, others[r, earlier], context)
         for f in lanes(values.shape[1]):
@@ -134,7 +139,7 @@ def _gather(
     for n in range(count):
         r = np.uint64(start + n)
         first = others[r, 0]
-        root, target = own_root * sqrt_precision[first], targets[r] - values[first, BIAS]
+        root, target = own_root * sqrt_precision[first], targets[r] - values[first, BIAS_COLUMN]
         if others.shape[1] == 1:
             later = others[np.uint64(min(start + n + PREFETCH_DISTANCE, len(targets) - 1)), 0]
             for f in lanes(width):
@@ -147,14 +152,14 @@ def _gather(
             target -= _add_contexts(batch, n, others, r, vectors)
             for f in lanes(width):
                 store(batch, n, f, root * load(batch, n, f))
-        batch[n, 0], batch[n, BIAS] = root * target, root
-    for n in range(count, count + 3 & ~3):  # `_add_gram` may read them in fours
+        batch[n, 0], batch[n, BIAS_COLUMN] = root * target, root
+    for n in range(count, _round_up(count, 4)):  # `_add_gram` may read them in fours
         for f in lanes(width):
             store(batch, n, f, splat(0))
 
 
 @inline
-def _factorize(gram: Array, size: int, floor: Array, count_factor: np.float32) -> None:
+def _factorize(gram: Array, size: int, floor: Array, precision_scale: np.float32) -> None:
     """Factorize gram = L'L in place, from the last row up, with 1 / L_ii on the diagonal.
 
     That also substitutes column 0, the right-hand side b, which ends as the solution of L'x = b.
@@ -168,7 +173,7 @@ def _factorize(gram: Array, size: int, floor: Array, count_factor: np.float32) -
                 row -= gram[j, i] * load(gram, j, f)
             store(gram, i, f, row)
         # The pivot can't be below the prior's precision, though rounding may say so.
-        pivot = np.sqrt(max(gram[i, i], floor[i] * count_factor))
+        pivot = np.sqrt(max(gram[i, i], floor[i] * precision_scale))
         scale = np.float32(1) / pivot
         for f in lanes(signed + 1):
             store(gram, i, f, scale * load(gram, i, f))
@@ -199,28 +204,32 @@ def update_vectors(
     batch = aligned[width * width : (width + BATCH) * width].reshape(BATCH, width)
     solution = np.zeros(width, np.float32)
     for row in range(first, end):
-        own, last, count_factor = offset + row, ratings.indptr[row + 1], prior.count_factors[row]
-        for i in range(size + 7 & ~7):
+        own, last, precision_scale = (
+            offset + row,
+            ratings.indptr[row + 1],
+            prior.precision_scales[row],
+        )
+        for i in range(_round_up(size, 8)):
             for f in lanes(i + 1):
                 store(gram, i, f, load(prior.shared_gram, i, f))
         for start in range(ratings.indptr[row], last, BATCH):
             count = min(BATCH, last - start)
             _gather(batch, start, count, own, ratings, vectors)
             _add_gram(gram, batch, count, size)
-        for i in range(BIAS, size):
-            ridge = prior.precision[i] * count_factor
+        for i in range(BIAS_COLUMN, size):
+            ridge = prior.precision[i] * precision_scale
             gram[i, i] += ridge
             gram[i, 0] += ridge * prior.means[row, i]
-        _factorize(gram, size, prior.precision, count_factor)
+        _factorize(gram, size, prior.precision, precision_scale)
         if len(draw.noise):
-            for i in range(BIAS, size):
+            for i in range(BIAS_COLUMN, size):
                 gram[i, 0] += draw.noise[row, i]
-        for i in range(BIAS, size):
+        for i in range(BIAS_COLUMN, size):
             value, lower = gram[i, 0], gram[i]
             for j in range(np.uint64(1), np.uint64(i)):
                 value -= lower[j] * solution[j]
             solution[i] = value * lower[i]
-        for i in range(BIAS, size):
+        for i in range(BIAS_COLUMN, size):
             values[own, i] += np.float32(draw.relaxation) * (solution[i] - values[own, i])
 
 
@@ -233,10 +242,12 @@ def compute_residuals(
     for user in range(first, end):
         for r in entries(ratings.indptr, user):
             item = others[r, 0]
-            score = vectors[user, BIAS] + vectors[item, BIAS] + _dot(vectors, user, item)
+            score = (
+                vectors[user, BIAS_COLUMN] + vectors[item, BIAS_COLUMN] + _dot(vectors, user, item)
+            )
             for block in range(1, others.shape[1]):
                 context = others[r, block]
-                score += vectors[context, BIAS] + _dot(vectors, user, context)
+                score += vectors[context, BIAS_COLUMN] + _dot(vectors, user, context)
                 for earlier in range(block):
                     score += _dot(vectors, others[r, earlier], context)
             out[r] = ratings.targets[r] - score
@@ -262,11 +273,11 @@ def update_features(
         for f in lanes(width):
             summed, squares = splat(0), np.float32(0)
             for n in entries(indptr, j):
-                weighted = values[n] * prior.count_factors[rows[n]]
+                weighted = values[n] * prior.precision_scales[rows[n]]
                 summed += weighted * load(id_weights, rows[n], f)
                 squares += weighted * values[n]
             store(sums, 0, f, summed)
-        for i in range(BIAS, size):
+        for i in range(BIAS_COLUMN, size):
             precision = (
                 prior.precision[i] * squares + features.group_precision[features.group[j], i]
             )
