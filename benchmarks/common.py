@@ -17,9 +17,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from lensfm.evaluation.evidence import Evaluation
-from lensfm.solvers import parse_entry
-from lensfm.solvers.training import train
 
 from lensfm.core.arrays import Array
 from lensfm.core.formatting import as_markdown, by_column

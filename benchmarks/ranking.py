@@ -131,7 +131,7 @@ def ablation_rows() -> Iterator[Row]:
 
 
 def strict_rows() -> Iterator[Row]:
-    """`rank_fm` on the next item, with each user's second-last event an input and never a target."""
+    """Score `rank_fm` on the next item with second-last events as inputs, never as targets."""
     for label, name in (("Amazon Beauty", "beauty"), ("ml-1m", "ml-1m")) if options().data else ():
         tables = ordered_events(name)
         events = tables.pop("ratings")

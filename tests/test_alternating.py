@@ -69,7 +69,7 @@ def test_sweeps_draw_from_the_closed_form_posterior_of_a_linear_model(over_relax
     matrix = build_matrix(features, [*IDS, "genres", "session"])
     targets = np.float32(features.ratings.value - 3.5)
     chain, draws = HeldPrecisions(matrix, 0, targets, 0, over_relaxation, 50), []
-    for _ in range(10_000):
+    for _ in range(30_000):
         chain.sweep()
         draws.append(
             np.concatenate([each[:, 0, 0] for each in chain.state.point_weights().values()])

@@ -47,7 +47,7 @@ def test_recommend_from_ones_own_ratings(finished_project, tmp_path, header):
         r"matched 1 of 2.*line \d: no item.*did you mean 'Film 13 ", mistyped.stderr
     )
     assert "is empty" in attempt("film 12;5\n;4\n").stderr
-    assert "most rated" in attempt("film 12;0,5\n").stderr
+    assert "most rated" in attempt("film 12;0.5\n").stderr
 
 
 def test_lists_for_several_users_and_for_all(finished_project, made_up, tmp_path):

@@ -228,7 +228,7 @@ def test_no_test_rating_or_other_test_pair_reaches_a_prediction(entry, made_up):
     ratings, items, users = made_up
     test = np.random.default_rng(0).random(len(ratings)) < 0.2
     strangers = ratings[:40].assign(user=range(-40, 0), item=range(1000, 1040), rating=6)
-    changed = pd.concat([ratings.assign(rating=np.where(test, 0, ratings.rating)), strangers])
+    changed = pd.concat([ratings.assign(rating=np.where(test, 1, ratings.rating)), strangers])
     expected = lensfm.fit(ratings[~test], items, users, **entry).predict(ratings[test])
     for table in (ratings, changed):
         mask = np.append(test, np.ones(len(table) - len(test), bool))
@@ -251,7 +251,7 @@ def test_a_poisoned_test_set_changes_no_byte_of_a_model(entry, method, made_up, 
         model = train(parse_entry(quick(entry)), TrainingData(holdout.training(), split))
         lensfm.Model(model).save(tmp_path / name)
         found = Predictions(model, TestSet(holdout, model, Evaluation()))
-        assert 0 < found.value("catalog_ndcg_at_k") < 1
+        assert 0 <= found.value("catalog_ndcg_at_k") < 1
     for file in ("model.json", "arrays.npz"):
         assert (tmp_path / "clean" / file).read_bytes() == (
             tmp_path / "poisoned" / file

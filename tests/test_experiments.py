@@ -20,9 +20,8 @@ def test_cv_equals_the_pipeline_on_each_fold(project):
     for fold in (1, 2):
         project.set(split={"method": "fold", "folds": 2, "fold": fold, "shuffle": False})
         project.repro()
-        assert all(
-            project.json()["mf"][name] == each["folds"][fold - 1] for name, each in found.items()
-        )
+        expected = {name: each["folds"][fold - 1] for name, each in found.items()}
+        assert {name: project.json()["mf"][name] for name in found} == expected
     assert found["rmse"]["std"] == pytest.approx(np.std(found["rmse"]["folds"], ddof=1), abs=1e-6)
 
 

@@ -112,6 +112,8 @@ def test_one_rating_is_too_few(project):
 def test_an_interrupted_run_stops_at_once_and_the_next_is_right(project, how):
     project.set(models__mf__epochs=1_000_000)
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "start_new_session": True}
+    # A shell starts background jobs with SIGINT ignored, and their children would inherit that.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(["dvc", "repro"], cwd=project.root, **options) as process:
         shown = b""
         while b"training" not in shown and process.poll() is None:

@@ -70,7 +70,7 @@ def test_a_class_in_plugins_is_a_model_like_any_other(project):
     assert project.json("metrics/intervals.json")["models"]["own"]["catalog_ndcg_at_k"]["low"] > 0
     assert "own" in project.run("lensfm cv --model own --folds 2")
     assert "no trial beat" in project.run("lensfm tune own --trials 4")
-    assert project.run("lensfm recommend --model own --basket 3 -k 2").count("\n") == 3
+    assert project.run("lensfm recommend --model own --user 3 -k 2").count("\n") == 3
 
     plugin.write_text(PLUGIN.replace("+ self.by_item", "- self.by_item"))
     assert project.repro() == {"check", "train@own", "evaluate@own", "report"}

@@ -296,3 +296,10 @@ def test_python_is_never_advised_to_edit_dataset_yaml(change, advice):
     with pytest.raises(LensfmError, match=advice) as caught:
         lensfm.fit(frame, **MF)
     assert "dataset.yaml" not in str(caught.value)
+
+
+def test_a_late_quote_that_is_never_closed_loses_no_rows(tmp_path):
+    rows = [f"{n},Film {n}\n" for n in range(1, 5000)]
+    rows[4000] = '4001,"Film\n'
+    with pytest.raises(LensfmError, match=r"items\.csv, line 4002: a quote is not closed"):
+        items_of(tmp_path, "item,title\n" + "".join(rows), "items.csv")

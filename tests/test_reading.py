@@ -99,7 +99,7 @@ FAULTS = {
     "none of the columns.*`columns:`": "who,what,how\na,b,3\n",
     "'1,234'.*`decimal:`": "user;item;rating\n1;2;1,234\n",
     "line 2: the text is not utf-8.*`encoding:`": CLEAN.encode("latin-1"),
-    "(?i)quote": CLEAN + '8,"1,3,1700000000\n' + BODY,
+    "line 5: a quote is not closed": CLEAN + '8,"1,3,1700000000\n' + BODY,
     "line 303: more fields than columns": CLEAN + BODY * 99 + "1,1,1,1\n1,2,3,4,5,6,7,8\n",
 }
 

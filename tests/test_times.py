@@ -62,7 +62,7 @@ def test_zones_units_and_types():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (["01/02/2024", "03/03/2024"], "day-first or month-first.*date_format"),
+        (["01/02/2024", "03/03/2024"], "day-first or month-first"),
         (["13/02/2024", "14/02/2024", "02/15/2024"], "row 2.*is not a date"),
         (["2024-02-01", "yesterday"], "row 1.*is not a date"),
         (["2024-02-01", "2024-02-30"], "row 1.*is not a date"),

@@ -70,14 +70,11 @@ def open_model(name: str | None, section: str = "recommend") -> Opened:
     used = min(changes, key=lambda each: len(changes[each]), default=tested)
     use_plugins_of(root)
     model = load_model(root / used.folder, allow_plugins=True)
-    if model.training.get("plugins") not in (
-        None,
-        hash_files(root / PLUGINS, plugin_files(root / PLUGINS)),
-    ):
-        log.warning(
-            "%s was fitted before plugins/ last changed; run `%s`",
-            used.folder.as_posix(),
-            used.command,
-        )
-    log.info("using %s, fitted on %s", used.folder.as_posix(), used.rows)
+    folder, plugins = used.folder.as_posix(), root / PLUGINS
+    # dvc.lock may describe another model than the one on disk, as after `git checkout` alone.
+    if not changes.get(used) and model.training.get("params") != project.params_of(name):
+        log.warning("%s was not fitted with the params in params.yaml; run `dvc checkout`", folder)
+    if model.training.get("plugins") not in (None, hash_files(plugins, plugin_files(plugins))):
+        log.warning("%s was fitted before plugins/ last changed; run `%s`", folder, used.command)
+    log.info("using %s, fitted on %s", folder, used.rows)
     return Opened(Model(model), project)

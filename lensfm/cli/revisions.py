@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
+from lensfm.core.bundle import ARRAYS
 from lensfm.core.errors import LensfmError, error_context
 from lensfm.core.project import PARAMS, SCORES, Project
 from lensfm.core.settings import as_numbers
-from lensfm.core.storage import ARRAYS
 from lensfm.evaluation.scores import INDEX, Scores, read_scores
 from lensfm.experiments.comparison import Results
 
@@ -36,6 +36,7 @@ class Revision:
                 self.files = DVCFileSystem(str(root), rev=name, subrepos=True)
                 inside = root.relative_to(Path(SCM(str(root)).root_dir).resolve())
                 self.prefix = "".join(f"/{part}" for part in inside.parts)
+            self.files.exists("/")  # DVC looks for the revision on first use
         except DvcException as error:
             raise LensfmError(f"can't open {name!r}: {error}") from None
 

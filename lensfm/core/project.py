@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from lensfm.core.errors import LensfmError, error_context, suggest
-from lensfm.core.settings import Settings, check_name, read_yaml
+from lensfm.core.settings import Settings, as_numbers, check_name, read_yaml
 from lensfm.core.version import check_version
 
 Section = TypeVar("Section", bound=Settings)
@@ -67,3 +67,7 @@ class Project:
         if model not in self.models:
             raise LensfmError(f"{PARAMS} has no model {model!r}; {suggest(model, self.models)}")
         return self.params["models"][model]
+
+    def params_of(self, model: str) -> Any:
+        """Return the params that one model's fit depends on, under the keys that DVC gives them."""
+        return as_numbers({f"models.{model}": self.entry(model), "split": self.params.get("split")})

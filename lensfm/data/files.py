@@ -5,6 +5,7 @@ import re
 import tempfile
 import zlib
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -26,6 +27,8 @@ BATCH_ROWS = 1 << 18
 SAMPLE_LINES = 200  # from which DuckDB tells the separator
 
 _CSV_OPTIONS = "comment = '', null_padding = true, parallel = false"
+# DuckDB drops all that follows a quote that is never closed. Then this added last line is missing.
+_END_MARK = "lensfm-end-of-file"
 # A row with no other separator, which has a number after a space and two more words or numbers.
 _SPACED_ROW = re.compile(r" *([^\s,;|]+ +[^\s,;|]+ +[-+]?[\d.]+( +[^\s,;|]+)*|\d+ +\d+) *\n?")
 
@@ -49,7 +52,9 @@ def read_table(path: Path, header: HeaderRule, layout: Layout, encoding: str = "
             if suffix_of(path) in JSON_SUFFIXES:
                 return _with_lines(path, encoding, _read_json(database, text))
             cells = _read_cells(database, text, lines, layout)
-            return under_header(_with_lines(path, encoding, cells), header, layout.names)
+            if cells["c0"][-1].as_py() != _END_MARK:
+                raise _open_quote(_line_of(path, encoding, cells, len(cells) - 1))
+            return under_header(_with_lines(path, encoding, cells[:-1]), header, layout.names)
     except (duckdb.Error, pa.ArrowException, gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise _unreadable(path, str(error)) from None
     except OSError as error:
@@ -71,6 +76,10 @@ def _unreadable(path: Path, report: str) -> LensfmError:
     if suffix_of(path) in (".parquet", *JSON_SUFFIXES) or "CSV" not in report:
         form = path.suffix.removeprefix(".")
         return LensfmError(f"{place} can't be read: it is cut short, or is no {form} file")
+    return _open_quote(place)
+
+
+def _open_quote(place: str) -> LensfmError:
     return LensfmError(
         f'{place}: a quote is not closed, or stands inside a value; write it as "" inside quotes',
         ["quoted: false", "escape: '\\'"],
@@ -150,6 +159,8 @@ def _read_cells(
     separator = layout.separator or _find_separator(database, text, head)
     if separator == " ":
         text = _with_single_spaces(text)
+    with text.open("a", encoding="utf-8", newline="") as file:
+        file.write(f"\n{_END_MARK}\n")
     quote, escape = ('"', layout.escape) if layout.quoted and separator != "::" else ("", "")
     width = max(line.count(separator) for line in head) + 2
     columns = {f"c{position}": "VARCHAR" for position in range(width)}
@@ -175,8 +186,7 @@ def _find_separator(database: duckdb.DuckDBPyConnection, text: Path, head: list[
         return " "
     sample = text.with_name("sample")
     sample.write_text("".join(head), encoding="utf-8")
-    query = f"""SELECT Delimiter FROM sniff_csv($1, {_CSV_OPTIONS}, quote = '"', escape = '"',
-        ignore_errors = true)"""
+    query = f"SELECT Delimiter FROM sniff_csv($1, {_CSV_OPTIONS}, ignore_errors = true)"
     return str(database.sql(query, params=[str(sample)]).fetchall()[0][0])
 
 
@@ -188,18 +198,19 @@ def _with_single_spaces(text: Path) -> Path:
     return copy
 
 
+def _line_of(path: Path, encoding: str, cells: pa.Table, row: int) -> str:
+    """Name a parsed row's line in the file. The parser skips empty lines and joins quoted ones."""
+    joined = 0
+    if suffix_of(path) not in JSON_SUFFIXES:
+        breaks = (pc.count_substring_regex(c[:row], "\n([^\n]|$)") for c in cells.columns)
+        joined = sum(pc.sum(each).as_py() or 0 for each in breaks)
+    with _open_text(path, encoding) as file:
+        numbers = (number for number, line in enumerate(file, 1) if line != "\n")
+        return f"{path}, line {next(islice(numbers, row + joined, None), '?')}"
+
+
 def _with_lines(path: Path, encoding: str, cells: pa.Table) -> Table:
     """Wrap parsed cells as a table that can tell each row's line in the file."""
-
-    def locate(row: int) -> str:
-        # The parser skips empty lines and joins quoted ones, so the line is counted on demand.
-        joined = 0
-        if suffix_of(path) not in JSON_SUFFIXES:
-            breaks = (pc.count_substring_regex(c[:row], "\n([^\n]|$)") for c in cells.columns)
-            joined = sum(pc.sum(each).as_py() or 0 for each in breaks)
-        with _open_text(path, encoding) as file:
-            numbers = (number for number, line in enumerate(file, 1) if line != "\n")
-            return f"{path}, line {next(islice(numbers, row + joined, None), '?')}"
-
+    locate = partial(_line_of, path, encoding, cells)
     named = zip(cells.column_names, cells.columns, strict=True)
     return Table(str(path), [each for pair in named for each in new_columns(*pair, locate)])

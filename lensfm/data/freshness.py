@@ -56,9 +56,8 @@ def out_of_date(project: Project, lock: Path, stage: str) -> list[str]:
     def features_hash(entries: list[dict[str, Any]]) -> Any:
         return next((each["md5"] for each in entries if each["path"] == FEATURES.as_posix()), None)
 
-    model, changes = stage.partition("@")[2], []
-    params = {f"models.{model}": project.entry(model), "split": project.params.get("split")}
-    if as_numbers(ran.get("params", {}).get(PARAMS.name)) != as_numbers(params):
+    changes = []
+    if as_numbers(ran.get("params", {}).get(PARAMS.name)) != project.params_of(stage.split("@")[1]):
         changes.append("was not fitted with the params in params.yaml")
     if features_hash(ran.get("deps", [])) != features_hash(
         features.get("outs", [])

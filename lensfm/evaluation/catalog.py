@@ -93,7 +93,7 @@ def self_information(item_counts: Array, n_users: int) -> Array:
     return np.asarray(-np.log2(np.maximum(item_counts, 1) / n_users))
 
 
-def cold_start_shrinkage(bits: Array, is_listed: Array, settings: Evaluation) -> PerUser:
+def novelty(bits: Array, is_listed: Array, settings: Evaluation) -> PerUser:
     """Return the mean self-information of each list's items, from two [users, positions]."""
     return {
         f"catalog_novelty{ending}": mean_over_users(

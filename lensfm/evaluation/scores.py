@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from lensfm.core.arrays import Array
+from lensfm.core.bundle import fields_of, read_bundle, write_bundle
 from lensfm.core.errors import LensfmError
-from lensfm.core.storage import fields_of, read_bundle, write_bundle
 from lensfm.evaluation import diagnostics
 from lensfm.evaluation.metrics import PerUser, value_of
 from lensfm.evaluation.testset import Predictions

@@ -151,7 +151,7 @@ class Predictions:
             covered[batch.top[:, :first_k][is_listed[:, :first_k]]] = True
             positions = catalog.positions_of_batch(batch, relevant.take(own))
             found = catalog.list_metrics(positions, n_relevant[own], settings)
-            return found | catalog.cold_start_shrinkage(bits[batch.top], is_listed, settings)
+            return found | catalog.novelty(bits[batch.top], is_listed, settings)
 
         queries, length = model.queries(test.model_rows[users]), max(settings.cutoffs.values())
         parts = list(ranked_batches(model, queries, length, Candidates(settings.repeats), judge))

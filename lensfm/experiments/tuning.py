@@ -20,10 +20,11 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, Jou
 from optuna.study import StudyDirection
 from pydantic import Field
 
+from lensfm.core.bundle import fields_of
 from lensfm.core.errors import LensfmError, error_context, suggest
 from lensfm.core.project import PLUGINS, TRIALS, Project
 from lensfm.core.settings import Settings
-from lensfm.core.storage import fields_of, hash_files
+from lensfm.core.storage import hash_files
 from lensfm.core.version import code_hash
 from lensfm.data.splits import Split
 from lensfm.evaluation.metrics import metric_of, names_at

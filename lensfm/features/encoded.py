@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lensfm.core.arrays import Array, Csr, positions_of
-from lensfm.core.storage import fields_of, read_bundle, write_bundle
+from lensfm.core.bundle import fields_of, read_bundle, write_bundle
 from lensfm.data.dataset import Dataset
 from lensfm.data.interactions import Interactions, Scale
 from lensfm.features.entities import Entities

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from lensfm.core.arrays import UNKNOWN, Array, find
+from lensfm.core.bundle import fields_of
 from lensfm.core.errors import LensfmError
-from lensfm.core.storage import fields_of
 from lensfm.data.filters import Filter
 from lensfm.data.interactions import Interactions
 from lensfm.data.splits import Partition, Split, partition

@@ -13,9 +13,9 @@ import numpy as np
 from pydantic import Field
 
 from lensfm.core.arrays import UNKNOWN, Array, Csr
+from lensfm.core.bundle import fields_of
 from lensfm.core.errors import LensfmError, Unsupported
 from lensfm.core.settings import Settings
-from lensfm.core.storage import fields_of
 from lensfm.core.threads import parallel_map, serial_blas, slices
 from lensfm.data.interactions import Interactions
 from lensfm.data.relevance import Grades

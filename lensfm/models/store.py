@@ -6,15 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from lensfm.core.arrays import Csr
+from lensfm.core.bundle import ARRAYS, fields_of, read_bundle, write_bundle
 from lensfm.core.errors import LensfmError, error_context
-from lensfm.core.storage import (
-    ARRAYS,
-    check_replaceable,
-    fields_of,
-    new_folder,
-    read_bundle,
-    write_bundle,
-)
+from lensfm.core.storage import check_replaceable, new_folder
 from lensfm.features.entities import Entities
 from lensfm.models.base import Scorer
 from lensfm.models.queries import Histories, ModelIndex

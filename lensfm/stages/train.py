@@ -28,6 +28,7 @@ def fit_and_save(project: Project, name: str, rows: EncodedDataset, folder: Path
         return
     with error_context(f"model {name}"):
         model = train(recommender, data)
+        model.training["params"] = project.params_of(name)
         if checked["plugins"]:  # so that other code for scoring is another model to DVC
             model.training["plugins"] = checked["plugins"]
         save_model(model, folder)

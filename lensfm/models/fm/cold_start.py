@@ -29,7 +29,7 @@ def shrinkage_factors(split: Split) -> dict[str, float]:
     """
     if split.kind == "temporal":
         return {"user": 0.85, "item": 1.0}
-    return {"user": 1.0, "item": 0.5 if split.method == "given" else 0.0}
+    return {"user": 1.0, "item": 0.75 if split.method == "given" else 0.0}
 
 
 def own_weight(counts: Array, shrinkage: float) -> Array:

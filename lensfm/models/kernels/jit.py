@@ -15,6 +15,7 @@ import numpy as np
 from llvmlite import binding
 from numba.core.caching import FunctionCache
 from numba.core.codegen import get_host_cpu_features
+from numba.core.runtime import rtsys
 
 from lensfm.core.arrays import Array
 from lensfm.core.errors import LensfmError
@@ -104,8 +105,11 @@ class _RecoveringCache(FunctionCache):
     """Treats a damaged cache file as a miss, so that the kernel is compiled and saved again."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba's own method first imports all of its compiler, which takes longer than a small
+        # fit. Machine code that is already compiled needs only the runtime.
+        rtsys.initialize(target_context)
         try:
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         except (EOFError, pickle.UnpicklingError):
             self.flush()
             return None

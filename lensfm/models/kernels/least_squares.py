@@ -159,6 +159,19 @@ def _gather(
 
 
 @inline
+def _subtract_finished_rows(gram: Array, first: int, end: int, size: int) -> None:
+    """Eliminate the factor's rows from `end` on in up to four rows at once, from `first`."""
+    for f in lanes(end):
+        a0, a1, a2, a3 = splat(0), splat(0), splat(0), splat(0)
+        for j in range(np.uint64(end), np.uint64(size)):
+            row, x = load(gram, j, f), gram[j, first : first + 4]
+            a0, a1, a2, a3 = a0 + x[0] * row, a1 + x[1] * row, a2 + x[2] * row, a3 + x[3] * row
+        for n, summed in enumerate((a0, a1, a2, a3)):
+            if first + n < end:
+                store(gram, first + n, f, load(gram, first + n, f) - summed)
+
+
+@inline
 def _factorize(gram: Array, size: int, floor: Array, precision_scale: np.float32) -> None:
     """Factorize gram = L'L in place, from the last row up, with 1 / L_ii on the diagonal.
 
@@ -166,10 +179,13 @@ def _factorize(gram: Array, size: int, floor: Array, precision_scale: np.float32
     """
     for signed in range(size - 1, 0, -1):
         i = np.uint64(signed)
+        finished = (size - 1 - signed) % 4  # rows of this group of four; earlier groups are done
+        if finished == 0 and signed < size - 1:
+            _subtract_finished_rows(gram, max(signed - 3, 0), signed + 1, size)
         for f in lanes(signed + 1):
             row = load(gram, i, f)
-            for n in range(size - 1 - signed):  # the row just finished comes last
-                j = np.uint64(size - 1 - n)
+            for n in range(finished):  # the row just finished comes last
+                j = np.uint64(signed + finished - n)
                 row -= gram[j, i] * load(gram, j, f)
             store(gram, i, f, row)
         # The pivot can't be below the prior's precision, though rounding may say so.
@@ -202,7 +218,7 @@ def update_vectors(
     aligned = memory[(64 - np.int64(memory.ctypes.data % 64)) // 4 :]
     gram = aligned[: width * width].reshape(width, width)
     batch = aligned[width * width : (width + BATCH) * width].reshape(BATCH, width)
-    solution = np.zeros(width, np.float32)
+    solution = np.zeros((1, width), np.float32)
     for row in range(first, end):
         own, last, precision_scale = (
             offset + row,
@@ -224,13 +240,14 @@ def update_vectors(
         if len(draw.noise):
             for i in range(BIAS_COLUMN, size):
                 gram[i, 0] += draw.noise[row, i]
+        solution[:] = 0
         for i in range(BIAS_COLUMN, size):
-            value, lower = gram[i, 0], gram[i]
-            for j in range(np.uint64(1), np.uint64(i)):
-                value -= lower[j] * solution[j]
-            solution[i] = value * lower[i]
+            products = splat(0)
+            for f in lanes(i):
+                products += load(gram, i, f) * load(solution, 0, f)
+            solution[0, i] = (gram[i, 0] - total(products)) * gram[i, i]
         for i in range(BIAS_COLUMN, size):
-            values[own, i] += np.float32(draw.relaxation) * (solution[i] - values[own, i])
+            values[own, i] += np.float32(draw.relaxation) * (solution[0, i] - values[own, i])
 
 
 @kernel
