@@ -204,7 +204,8 @@ def test_any_dialect_reads_back(
     spelled = [(u, i, str(r).replace(".", "," if comma else "."), t) for u, i, r, t in expected]
     writer.writerows([row[n] for n in order] for row in [NAMES, *spelled])
     files = {"ratings.csv": top + text.getvalue()}
-    assert rows_of(read_files(tmp_path_factory.mktemp("dialect"), files)) == expected
+    found = read_files(tmp_path_factory.mktemp("dialect"), files, scale=[-10, 10])
+    assert rows_of(found) == expected
 
 
 @pytest.mark.parametrize("spelled", ["1,234.5", "1.234,5", "1 234,5", "1\xa0234.5"])

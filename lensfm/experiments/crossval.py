@@ -22,6 +22,9 @@ FOLDS = {
 
 
 def fold_jobs(name: str, entry: dict[str, Any], split: Split, evaluation: Evaluation) -> list[Job]:
+    """Return a job for each fold. Random folds are those of the pipeline's method `fold`."""
+    if split.method == "random":
+        split = split.model_copy(update={"method": "fold"})
     return [Job(name, entry, split, evaluation, fold) for fold in range(split.folds)]
 
 

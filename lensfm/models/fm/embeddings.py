@@ -63,8 +63,8 @@ def _entity_embeddings(weights: FMWeights, side: str, shrinkage_factor: float) -
         weights={name: each for name, each in by_group.items() if name != side},
         mean=mean,
         population_means=population_means,
-        cold_start_shrinkage=cold_start_shrinkage
-        or estimate_shrinkage(counts),  # what is added later is new, whatever the split
+        # What is added later is new, even where the split's unrated rows are obscure.
+        cold_start_shrinkage=cold_start_shrinkage or estimate_shrinkage(counts),
     )
 
 

@@ -158,9 +158,8 @@ def _fm_steps(
 def fm_steps(rows: Array, targets: Array, design: Design, parameters: Parameters) -> float:
     """Take one step for each rating in turn, and return the sum of their squared errors."""
     scalars, factors = parameters
-    sums = np.zeros(
-        (design.factor_blocks + 1, factors.shape[1]), np.float32
-    )  # each block's, and all
+    # Each block's sum of factors, and then the sum of them all.
+    sums = np.zeros((design.factor_blocks + 1, factors.shape[1]), np.float32)
     if rows.shape[1] == design.factor_blocks == 2 and scalars.shape[1] == 4:
         if factors.shape[1] == 16:
             return _fm_steps(rows, targets, design, scalars, factors, sums)
