@@ -77,7 +77,7 @@ models:
   blend:
     solver: blend
     members:
-      - {features: [item, item_attributes, user_attributes, history, recent], solver: softmax}
+      - {features: [item, item_attributes, user_attributes, history, recent, context], solver: softmax}
       - {features: [history, recent], solver: ease}
       - {features: [user, item], solver: ials}
 

@@ -121,10 +121,8 @@ def python_rows() -> Iterator[Row]:
     def row(name: str, model: str) -> Row:
         frame = _frame(name)
         entry = DEFAULTS[model] | ({"epochs": 20} if model in ("mf", "bayes_fm") else {})
-        fitted, task = (
-            lensfm.fit(frame, **entry),
-            Task.with_test_rows(dataset(name), np.zeros(len(frame), bool)),
-        )
+        fitted = lensfm.fit(frame, **entry)
+        task = Task.with_test_rows(dataset(name), np.zeros(len(frame), bool))
         one, many = frame.iloc[:1], frame.sample(10**6, replace=True, random_state=0)
         seconds = {
             "`lensfm.fit`": best_time(

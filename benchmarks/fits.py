@@ -138,10 +138,8 @@ def top_rows() -> Iterator[Row]:
 def ease_rows() -> Iterator[Row]:
     for name, ridge in (("ml-1m", 1000), ("ml-latest-small", 200)):
         task = Task.of(name, Split())
-        ours, theirs = (
-            _ours(task, DEFAULTS["ease"], NDCG, 3),
-            task.peer("ease", THREADS[-1], regularization=ridge),
-        )
+        ours = _ours(task, DEFAULTS["ease"], NDCG, 3)
+        theirs = task.peer("ease", THREADS[-1], regularization=ridge)
         yield _row(f"EASE, {name} (NDCG)", ours, "RecTools", theirs, 2)
 
 

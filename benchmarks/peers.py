@@ -47,10 +47,8 @@ def surprise(data: Any, threads: int, algorithm: str, **settings: Any) -> Peer:
     import pandas as pd
     import surprise
 
-    frame, reader = (
-        pd.DataFrame(_triples(data, "train")),
-        surprise.Reader(rating_scale=data["scale"]),
-    )
+    frame = pd.DataFrame(_triples(data, "train"))
+    reader = surprise.Reader(rating_scale=data["scale"])
     train = surprise.Dataset.load_from_df(frame, reader).build_full_trainset()
     return (
         lambda: getattr(surprise, algorithm)(random_state=0, **settings).fit(train),

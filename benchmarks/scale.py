@@ -51,10 +51,8 @@ def measure(project: Path, *words: str) -> tuple[float, float]:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{' '.join(words)} failed")
-    seconds, memory = (
-        time.perf_counter() - start,
-        usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024),
-    )
+    seconds = time.perf_counter() - start
+    memory = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
     print(*words, f"{seconds:.1f} s, {memory:.1f} GB", flush=True)
     return seconds, memory
 

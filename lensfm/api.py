@@ -29,6 +29,7 @@ def fit(
     scale: tuple[float, float] | None = None,
     missing: Sequence[float | str] = (),
     skip_incomplete_rows: bool = False,
+    date_format: str | None = None,
     weights: str | dict[str, float] | None = None,
     context: Sequence[str] = (),
     split: dict[str, Any] | None = None,
@@ -53,6 +54,7 @@ def fit(
         "scale": scale,
         "missing": missing,
         "skip_incomplete_rows": skip_incomplete_rows,
+        "date_format": date_format,
         "weights": weights,
         "context": context,
     }

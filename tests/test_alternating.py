@@ -98,11 +98,9 @@ def test_draws_of_factors_match_their_closed_form_conditional():
 def test_the_sampler_recovers_planted_weights_and_noise():
     rng = np.random.default_rng(0)
     user, item = np.divmod(rng.permutation(200 * 300)[:30_000], 300)
-    p, q, effect = (
-        rng.normal(0, 0.6, (200, 3)),
-        rng.normal(0, 0.6, (300, 3)),
-        np.array([-0.5, 0.0, 0.7]),
-    )
+    p = rng.normal(0, 0.6, (200, 3))
+    q = rng.normal(0, 0.6, (300, 3))
+    effect = np.array([-0.5, 0.0, 0.7])
     truth = (p[user] * q[item]).sum(axis=1) + effect[item % 3]
     noise = np.where(user % 2, 0.3, 0.5)
     ratings = pd.DataFrame({"user": user, "item": item, "rating": truth + rng.normal(0, noise)})

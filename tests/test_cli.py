@@ -186,3 +186,14 @@ def test_the_report_stands_alone_and_escapes_titles(project, made_up):
     )
     assert low < value == project.json()["mf"]["rmse"] < high
     assert f"{low:.4f} to {high:.4f}" in texts
+
+
+def test_a_watchlist_of_titles_is_the_candidates_and_is_not_overwritten(finished_project, tmp_path):
+    (path := tmp_path / "watch.csv").write_text(
+        "Date,Name\n2024-01-01,Film 12\n2024-01-01,Film 30\n"
+    )
+    command = f"lensfm recommend --basket 5 --items {path}"
+    assert set(table(finished_project, command).item) == {12, 30}
+    assert "the basket: Film 5 " in finished_project.attempt(command).stderr
+    assert "which this command reads" in finished_project.refuses(f"{command} --output {path}")
+    assert path.read_text().startswith("Date")

@@ -123,10 +123,8 @@ def test_when_all_fail_the_error_lists_them_and_nothing_is_kept(fetch, url, tmp_
 
 
 def test_an_expired_certificate_is_not_trusted(fetch, url, tmp_path):
-    key, name = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string("CN=127.0.0.1"),
-    )
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string("CN=127.0.0.1")
     days = datetime.datetime(2020, 1, 1), datetime.datetime(2020, 1, 2)
     certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, *days).sign(
         key, hashes.SHA256()

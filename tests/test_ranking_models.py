@@ -49,12 +49,10 @@ def test_the_softmax_gradient_equals_finite_differences(objective, negatives):
     encoder = Encoder(np.float32(decays), trainer.gates, masks, 3, 2.0)
 
     def loss(weights):
-        x, q, gates, total = (
-            inputs @ weights[:9, :rank],
-            outputs @ weights[:9],
-            weights[9:, :rank],
-            0,
-        )
+        x = inputs @ weights[:9, :rank]
+        q = outputs @ weights[:9]
+        gates = weights[9:, :rank]
+        total = 0
         for number, (cut, (first, end)) in enumerate(zip(batch.cut, batch.targets, strict=True)):
             start = batch.event_indptr[np.searchsorted(batch.query_indptr, number, "right") - 1]
             history, targets = batch.event[start:cut], batch.event[first:end]
@@ -93,10 +91,8 @@ def test_a_saved_softmax_model_scores_by_its_equation(made_up):
     ratings, items, users = made_up
     entry = DEFAULTS["rank_fm"] | {"rank": 5, "epochs": 3, "preferences": [1] * 5}
     model = lensfm.fit(ratings, items, users[["user", "gender"]], **entry, split={"method": "last"})
-    own, scorer = (
-        ratings[ratings.user == 3].sort_values("timestamp", kind="stable"),
-        model.trained.scorer,
-    )
+    own = ratings[ratings.user == 3].sort_values("timestamp", kind="stable")
+    scorer = model.trained.scorer
     h = scorer.user_attributes["gender"][int(users.gender[2] == "M")]
     for decay, gate in zip(scorer.decays, scorer.gates, strict=True):
         a = decay ** np.arange(len(own))[::-1]
@@ -260,3 +256,10 @@ def test_two_planted_contexts_are_recovered_in_a_log(method):
     ):
         top = model.recommend(range(50), 5, context={"device": device, "company": company})
         assert (top.item % 6 == kind).mean() > 0.95
+
+
+def test_a_context_that_the_model_ignores_is_refused():
+    rows = planted_contexts(np.random.default_rng(0), 200).assign(item=np.arange(200) % 9)
+    model = lensfm.fit(rows, context=["device"], features=["history"], solver="ease")
+    with pytest.raises(lensfm.LensfmError, match="not among this model's features"):
+        model.recommend(1, context={"device": "tv"})

@@ -54,11 +54,9 @@ def test_a_step_follows_the_finite_difference_gradient(rank, exact):
 def test_the_mf_kernel_is_the_fm_kernel(rank):
     rng = np.random.default_rng(1)
     rows = (rng.integers(5, size=(200, 2)) + np.array([0, 5])).astype(np.uint32)
-    targets, fast, general = (
-        rng.normal(size=200).astype(np.float32),
-        start(10, rank),
-        start(10, rank),
-    )
+    targets = rng.normal(size=200).astype(np.float32)
+    fast = start(10, rank)
+    general = start(10, rank)
     error = kernels.mf_steps(rows, targets, fast.parameters)
     assert error == pytest.approx(
         kernels.fm_steps(rows, targets, Design(table(np.eye(10)), 2, True), general.parameters),

@@ -16,7 +16,7 @@ SECONDS = [int(day.timestamp()) for day in DAYS]
 
 def read(values, date_format=None):
     return read_times(
-        from_frame(pd.DataFrame({"date": values}), "t").columns[0], date_format
+        from_frame(pd.DataFrame({"time": values}), "t").columns[0], date_format
     ).tolist()
 
 
@@ -68,8 +68,14 @@ def test_zones_units_and_types():
         (["2024-02-01", "2024-02-30"], "row 1.*is not a date"),
         ([1700000000, 1700000001, 1700000000000], "row 2.*another unit"),
         ([45323, 45324], "spreadsheet"),
+        ([45323.25, 45324.5], "spreadsheet"),
     ],
 )
 def test_what_is_unclear_is_refused(values, message):
     with pytest.raises(LensfmError, match=message):
         read(values)
+
+
+@pytest.mark.parametrize("date_format", ["month-first", "%m/%d/%Y", "%m/%d/%Y %H:%M"])
+def test_the_order_of_day_and_month_can_be_stated(date_format):
+    assert read(["12/1/2010 8:26"], date_format) == [1291191960]

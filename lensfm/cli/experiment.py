@@ -1,6 +1,7 @@
 """The commands that measure and compare models."""
 
 import json
+import sys
 from enum import StrEnum
 from functools import partial
 from typing import Annotated
@@ -42,6 +43,7 @@ def metrics(
     lensfm metrics HEAD~1 --format latex --metric rmse --metric catalog_ndcg_at_k
     """
     from lensfm.core.project import METRICS, Project
+    from lensfm.data.freshness import source_changed
     from lensfm.report.tables import metrics_table
 
     project, path = Project.find(), METRICS / "intervals.json"
@@ -55,6 +57,8 @@ def metrics(
             raise files.no_results() from None
     elif (project.root / path).exists():
         content = (project.root / path).read_bytes()
+        if source_changed(project):
+            print("the data has changed since these metrics; run `dvc repro`", file=sys.stderr)
     else:
         raise LensfmError(f"{project.root / path} is missing; run `dvc repro`")
     print(metrics_table(json.loads(content), style, metric or ()), end="")

@@ -56,6 +56,22 @@ def read_users(opened: Opened, path: Path) -> list[str]:
     )
 
 
+def read_basket(model: Model, names: list[str]) -> list[str]:
+    """Return the ids of the items that were named. Show them, since "300" may be an id or title."""
+    rows, faults, items = [], [], model.trained.items
+    for name in names:
+        try:
+            rows.append(model.lookup.find(name))
+        except LensfmError as error:
+            faults.append(str(error))
+    if not rows:
+        raise LensfmError(faults[0])
+    for fault in faults:
+        log.warning("passed over: %s", fault)
+    log.info("the basket: %s", "; ".join(items.label(row) for row in rows))
+    return [items.ids[row] for row in rows]
+
+
 def parse_context(settings: list[str]) -> dict[str, str]:
     for setting in (each for each in settings if "=" not in each):
         raise LensfmError(f"--context is {setting!r}: should be like device=phone")

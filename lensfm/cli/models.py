@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from lensfm.core.errors import error_context
 from lensfm.core.project import FEATURES, FINAL, FINAL_PIPELINE, MODELS, PLUGINS, Project
 from lensfm.core.settings import Settings
 from lensfm.core.storage import hash_files
@@ -54,8 +55,10 @@ def open_model(name: str | None, section: str = "recommend") -> Opened:
     if name and Path(name, INDEX).is_file():
         return Opened(Model(load_model(Path(name))))
     project = Project.find()
-    name, root = name or project.section(section, Serving).model, project.root
-    project.entry(name)
+    root, asker = project.root, "--model" if name else f"no --model, and `{section}.model`"
+    name = name or project.section(section, Serving).model
+    with error_context(f"{asker} is {name!r}"):
+        project.entry(name)
     final_lock = FINAL_PIPELINE.with_name("dvc.lock")
     final = Candidate(FINAL / name, "all rows", final_lock, "refit", f"lensfm refit {name}")
     tested = Candidate(MODELS / name, "the training rows", Path("dvc.lock"), "train", "dvc repro")

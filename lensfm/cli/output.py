@@ -39,7 +39,9 @@ def show(batches: Iterable[Batch], style: Format | None) -> None:
     )
 
 
-def check_output(path: Path) -> None:
+def check_output(path: Path, inputs: Iterable[Path | None]) -> None:
+    if any(each and each.resolve() == path.resolve() for each in inputs):
+        raise LensfmError(f"--output is {path}, which this command reads; choose another file")
     if path.suffix.lower() not in (".csv", ".parquet") or path.is_dir():
         raise LensfmError(f"--output is {path}: should be a .csv or .parquet file")
 

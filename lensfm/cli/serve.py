@@ -70,29 +70,32 @@ def recommend(
             "give one of --user ID, --users FILE, --all-users, --ratings FILE and --basket ITEM"
         )
     if path:
-        output.check_output(path)
+        output.check_output(path, [users, ratings, items, exclude])
     opened = open_model(model)
     project, served = opened.project, opened.model
     if repeats is None:
         repeats = bool(project and project.section("evaluate", Evaluation).repeats)
     with without_pandas(opened.plugins):
         if ratings or basket:
-            rows = handlers.read_file(ratings, ("item", "rating")) if ratings else basket
+            rows = (
+                handlers.read_file(ratings, ("item", "rating"))
+                if ratings
+                else handlers.read_basket(served, basket or [])
+            )
             served, ids = served.fold_in(rows, user=handlers.NEW_USER), [handlers.NEW_USER]
         else:
             ids = user or (
                 handlers.read_users(opened, users) if users else served.trained.users.ids
             )
-        layout = ["user"] * (len(ids) > 1 or all_users or bool(users)) + [
-            "rank",
-            "item",
-            "title",
-            "score",
-        ]
+        layout = ["rank", "item", "title", "score"]
+        if path:
+            layout = ["user", "item", "score", "rank"]
+        elif len(ids) > 1 or all_users or users:
+            layout = ["user", *layout]
         batches = handlers.list_batches(
             served,
             ids,
-            (["user", "item", "score", "rank"] if path else layout) + ["because"] * explain,
+            layout + ["because"] * explain,
             k=k,
             items=items and handlers.read_file(items, ("item",), handlers.dataset_roles(opened)),
             exclude=exclude

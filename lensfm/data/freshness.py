@@ -48,10 +48,8 @@ def out_of_date(project: Project, lock: Path, stage: str) -> list[str]:
     stages = {
         path: read_yaml(path).get("stages", {}) for path in {lock, main_lock} if path.is_file()
     }
-    ran, features = (
-        stages.get(lock, {}).get(stage, {}),
-        stages.get(main_lock, {}).get("features", {}),
-    )
+    ran = stages.get(lock, {}).get(stage, {})
+    features = stages.get(main_lock, {}).get("features", {})
 
     def features_hash(entries: list[dict[str, Any]]) -> Any:
         return next((each["md5"] for each in entries if each["path"] == FEATURES.as_posix()), None)

@@ -1,5 +1,6 @@
 """A column of Unix times or dates, as Unix seconds. Dates without a zone are UTC."""
 
+import re
 from contextlib import suppress
 from itertools import product
 
@@ -15,6 +16,7 @@ from lensfm.data.values import NUMBER, distinct, is_text, matches, plain, read_n
 
 TICKS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 SPREADSHEET = "spreadsheet"  # days since 30 December 1899
+DATE_ORDERS = {"day-first": ("%d %m %y", "%d %m %Y"), "month-first": ("%m %d %y", "%m %d %Y")}
 SECONDS_LIMIT = 10**11  # the year 5138; as milliseconds, 1973
 
 _CLOCKS = ["", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S.%f"]
@@ -78,7 +80,7 @@ def _from_numbers(column: Column, numbers: Array, unit: str | None) -> Array:
             if low >= 19_000_101 * digits and high < 21_010_101 * digits:
                 with suppress(LensfmError):
                     return _from_dates(column, spelling)
-        if low >= 25_569 and high < 73_000 and "date" in column.name.lower():
+        if low >= 25_569 and high < 73_000:
             column.refuse(
                 0,
                 f"could be a spreadsheet's day; {_USE_ISO}",
@@ -116,9 +118,12 @@ def _from_dates(column: Column, date_format: str | None) -> Array:
             return parse(f"try_strptime({spaced}, $1)", formats)
 
         filled = matches(text, ".")
-        if date_format:
+        if date_format in DATE_ORDERS:
+            seconds = parse_any(*DATE_ORDERS[date_format])
+        elif date_format:
+            clocks = [""] if re.search("%-?[HIMSTXcp]", date_format) else _CLOCKS
             try:
-                seconds = parse("try_strptime(text, $1)", date_format)
+                seconds = parse("try_strptime(text, $1)", [date_format + each for each in clocks])
             except duckdb.Error:
                 raise LensfmError(f"date_format {date_format!r} is not a valid format") from None
         else:
@@ -128,7 +133,7 @@ def _from_dates(column: Column, date_format: str | None) -> Array:
                 others = np.where(year_first, parse_any("%Y %m %d"), parse_any(*_CLEAR_DATES))
                 seconds = np.where(np.isnan(seconds), others, seconds)
             if (left := filled & np.isnan(seconds)).any():
-                orders = parse_any("%d %m %y", "%d %m %Y"), parse_any("%m %d %y", "%m %d %Y")
+                orders = (parse_any(*formats) for formats in DATE_ORDERS.values())
                 seconds[left] = _one_order(column, codes, left, *orders)[left]
     unread = (filled & np.isnan(seconds))[codes]
     if unread.any():
@@ -147,7 +152,6 @@ def _one_order(
         column.refuse(
             int(differ[codes].argmax()),
             f"could be day-first or month-first; {_USE_ISO}",
-            "date_format: '%d/%m/%Y'",
-            "date_format: '%m/%d/%Y'",
+            *(f"date_format: {order}" for order in DATE_ORDERS),
         )
     return day_first if by_day >= by_month else month_first

@@ -117,6 +117,8 @@ def _score_lists(
     lists, relevant = lists.drop_duplicates(IDS), relevant.drop_duplicates(IDS)
     if seen is not None and not settings.repeats:
         lists, relevant = (each[~_is_in(each, seen)] for each in (lists, relevant))
+    if relevant.empty:
+        raise LensfmError("test has no relevant row whose pair is not also in train")
     lists = lists[lists.user.isin(users)]
     if lists.empty:
         raise LensfmError("results has no list for any test user; ids are text, so 7 is not 007")

@@ -39,10 +39,8 @@ class Job:
     validation_fraction: float | None = None  # judge on this part of the training rows
 
     def run(self, dataset: EncodedDataset) -> dict[str, Any]:
-        holdout, recommender = (
-            Holdout.of(dataset, self.holdout_split, self.cv_fold),
-            parse_entry(self.entry),
-        )
+        holdout = Holdout.of(dataset, self.holdout_split, self.cv_fold)
+        recommender = parse_entry(self.entry)
         data = TrainingData(holdout.training(), self.split, self.evaluation.repeats)
         if reason := not_applicable(recommender, data):
             return {"not_applicable": reason}

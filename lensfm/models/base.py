@@ -254,3 +254,7 @@ class Recommender(Settings):
 
     def check_features(self, selection: Selection) -> None:
         """Refuse the feature groups that this solver can't use."""
+
+    def uses_context(self, column: str) -> bool:
+        """Tell whether a context column is among the features. With none named, any may be."""
+        return not self.features or bool({column, "context"} & set(self.features))

@@ -104,6 +104,9 @@ class Blend(Recommender):
             with error_context(f"member {number}"):
                 member.check(dataset)
 
+    def uses_context(self, column: str) -> bool:
+        return any(member.uses_context(column) for member in self.recommenders)
+
     def fit(self, data: TrainingData) -> Scorer:
         members = [
             m.resolve(data)

@@ -78,11 +78,9 @@ def _shortlists(members: Sequence[Predictions]) -> tuple[Array, Array, Array]:
     """
     test, model = members[0].test, members[0].model
     users = test.catalog_users[test.n_relevant[test.catalog_users] > 0]
-    queries, n_items, relevant = (
-        model.queries(test.model_rows[users]),
-        len(model.items),
-        test.relevant,
-    )
+    queries = model.queries(test.model_rows[users])
+    n_items = len(model.items)
+    relevant = test.relevant
 
     def work(part: slice) -> tuple[Array, Array]:
         own = queries.take(part)

@@ -109,6 +109,8 @@ def train(recommender: Recommender, data: TrainingData) -> TrainedModel:
     resolved = recommender.resolve(data)
     if chosen := {key: value for key, value in resolved if value != getattr(recommender, key)}:
         data.log["chosen"] = chosen
+    if unused := [name for name in data.dataset.contexts if not recommender.uses_context(name)]:
+        data.log["unused_contexts"] = unused
     scorer = resolved.fit(data)
     if not isinstance(scorer, Scorer):
         raise LensfmError(f"fit should return a lensfm.Scorer, not {type(scorer).__name__}")

@@ -63,7 +63,11 @@ class ItemLookup:
         """Return a mask of the items that meet all conditions."""
         if isinstance(conditions, Mapping):
             parsed = [
-                (name, "=", list(value) if isinstance(value, list | tuple | set) else [value])
+                (
+                    name,
+                    "=",
+                    list(value) if isinstance(value, list | tuple | set | range) else [value],
+                )
                 for name, value in conditions.items()
             ]
         else:
@@ -98,15 +102,14 @@ def _meets(attribute: Attribute, sign: str, value: Any) -> Array:
             raise LensfmError(f"this model kept only the bins of {attribute.name!r}; fit it again")
         try:
             return np.asarray(_COMPARISONS.get(sign, operator.eq)(attribute.numbers, float(value)))
-        except ValueError:
+        except (ValueError, TypeError):
             raise LensfmError(f"{attribute.name!r} holds numbers, and {value!r} is none") from None
     if sign in _COMPARISONS:
         raise LensfmError(f"{attribute.name!r} holds categories, so it takes only = and !=")
     text = as_id(value) or as_text(value)
     is_wanted = np.array([label.casefold() == text.casefold() for label in attribute.labels])
     if not is_wanted.any():
-        raise LensfmError(
-            f"no item has the {attribute.name} {text!r}; {suggest(text, attribute.labels[:1000])}"
-        )
+        hint = "put | between values" if "," in text else suggest(text, attribute.labels[:1000])
+        raise LensfmError(f"no item has the {attribute.name} {text!r}; {hint}")
     matrix = attribute.matrix
     return np.bincount(matrix.entry_rows, is_wanted[matrix.indices], len(matrix)) > 0

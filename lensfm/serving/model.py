@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from lensfm.core.arrays import Array
+from lensfm.core.arrays import UNKNOWN, Array
 from lensfm.core.limits import check_memory
 from lensfm.core.threads import parallel_map, serial_blas
 from lensfm.data.ids import are_integers, as_id
@@ -159,9 +159,10 @@ class Model:
                 if len(ids) > 1
                 else f"user {ids[0]!r}"
             )
+            is_unknown = (queries.user[found] == UNKNOWN).all()
+            cause = f"does not know {who}" if is_unknown else f"knows of nothing that {who} liked"
             warnings.warn(
-                f"the model knows of nothing that {who} liked, so they get the most rated items",
-                stacklevel=3,
+                f"the model {cause.rstrip(',')}, so they get the most rated items", stacklevel=3
             )
 
     def scores(self, users: Any, context: Mapping[str, Any] | None = None) -> "pd.DataFrame":

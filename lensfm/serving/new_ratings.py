@@ -41,10 +41,8 @@ def read_new_ratings(
     """
     if not len(table):
         raise LensfmError(f"{table.source} has no rows of data")
-    item, values = (
-        _match_items(table, lookup),
-        _read_values(table, model, optional=user is not None),
-    )
+    item = match_items(table, lookup)
+    values = _read_values(table, model, optional=user is not None)
     if user is None:
         codes, ids = read_ids(table.require("user"))
         distinct, number = np.unique(ids, return_inverse=True)
@@ -104,13 +102,11 @@ def _cells(column: Column | None, n_rows: int) -> list[str]:
     return [as_text(cell) for cell in column.values.to_pylist()] if column else [""] * n_rows
 
 
-def _match_items(table: Table, lookup: ItemLookup) -> Array:
+def match_items(table: Table, lookup: ItemLookup) -> Array:
     """Return each row's item, or UNKNOWN, and report the rows that have none."""
-    by_id, by_title, by_imdb = (
-        table.find("item") or table.find("id"),
-        table.find("title"),
-        table.find("imdb"),
-    )
+    by_id = table.find("item") or table.find("id")
+    by_title = table.find("title")
+    by_imdb = table.find("imdb")
     column = by_title or by_id or by_imdb or table.require("item")
     codes, names = read_ids(column, optional=column is by_title and bool(by_id or by_imdb))
     if column is by_id and not by_imdb:
@@ -161,8 +157,7 @@ def _reported(
         ]
     if len(unmatched) == len(items):
         raise LensfmError(
-            "the model knows none of the rated items; "
-            f"{column.locate(0)}: {lookup.why_not(names[0])}"
+            f"the model knows none of these items; {column.locate(0)}: {lookup.why_not(names[0])}"
         )
     if len(unmatched) <= 3:
         listed = "; ".join(

@@ -68,6 +68,8 @@ def queries_of(model: TrainedModel, users: list[str], context: Mapping[str, Any]
         if (name := given.strip().lower()) not in model.contexts:
             hint = suggest(name, model.contexts) if model.contexts else "its data had none"
             raise LensfmError(f"the model has no context column {given!r}; {hint}")
+        if name in model.training.get("unused_contexts", ()):
+            raise LensfmError(f"{given!r} is not among this model's features; add `context` there")
         values, labels = [as_id(each) for each in _as_list(value)], model.contexts[name]
         if len(values) not in (1, len(users)):
             raise LensfmError(
@@ -103,8 +105,12 @@ def column_ids(table: "Table", side: str) -> list[str]:
 
 def _item_mask(lookup: ItemLookup, values: Any, what: str) -> Array:
     table = _as_table(values, what)
-    ids = as_ids(values, what) if table is None else column_ids(table, "item")
     items = lookup.items
+    if table is not None and table.find("title") and not (table.find("item") or table.find("id")):
+        from lensfm.serving.new_ratings import match_items
+
+        return np.isin(np.arange(len(items)), match_items(table, lookup))
+    ids = as_ids(values, what) if table is None else column_ids(table, "item")
     rows = items.rows_of(ids)
     for position in np.flatnonzero(rows == UNKNOWN).tolist():
         if not ids[position].isdigit():

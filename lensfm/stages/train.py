@@ -17,10 +17,8 @@ from lensfm.stages import run
 
 def fit_and_save(project: Project, name: str, rows: EncodedDataset, folder: Path) -> None:
     """Fit a model on these rows and save it, or save why it is not applicable to them."""
-    recommender, checked = (
-        recommender_of(project, name),
-        json.loads((CHECKED / f"{name}.json").read_bytes()),
-    )
+    recommender = recommender_of(project, name)
+    checked = json.loads((CHECKED / f"{name}.json").read_bytes())
     data = TrainingData(rows, project.section("split", Split), checked["repeats"])
     if reason := not_applicable(recommender, data):
         save_not_applicable(reason, folder)

@@ -57,10 +57,8 @@ class ImplicitALS(IterativeRecommender):
 
         matrix = build_matrix(data.pairs, self.features)
         check_fit_memory(matrix, vector_bytes=24 * (self.rank + 16), rating_bytes=80)
-        ratings, preferences = (
-            matrix.features.ratings.value,
-            data.grades.to_targets(self.preferences),
-        )
+        ratings = matrix.features.ratings.value
+        preferences = data.grades.to_targets(self.preferences)
         parts = slices(len(ratings), 1 << 16)
         targets = np.concatenate(
             parallel_map(lambda p: interpolate(ratings[p], preferences), parts)

@@ -115,22 +115,24 @@ def _replicate_shared_columns(
     row = np.repeat(np.arange(len(ranges)), np.diff(table.indptr[: len(ranges) + 1]))
     column = table.indices[: len(row)].astype(np.int64)
     shared = np.flatnonzero((np.bincount(column)[column] > 1) & (counts[row] > 0))
-    keys, copy = np.unique(column[shared] * grid.n + ranges[row[shared]], return_inverse=True)
-    original, updates = keys // grid.n, np.bincount(copy, counts[row[shared]])
+    # Each range's copies are kept together, so that no two threads write to one cache line.
+    n_columns = len(state.factors)
+    keys = ranges[row[shared]].astype(np.int64) * n_columns + column[shared]
+    keys, copy = np.unique(keys, return_inverse=True)
+    original, updates = keys % n_columns, np.bincount(copy, counts[row[shared]])
     # A copy gets a part of the column's updates, so it moves faster, and counts for that much less.
     rates = np.minimum(
         1, state.rates[original] * np.bincount(original, updates)[original] / updates
     )
     shares = (state.rates[original] / rates).astype(np.float32)
-    copies = (len(state.factors) + np.arange(len(keys))).astype(np.uint32)
+    copies = (n_columns + np.arange(len(keys))).astype(np.uint32)
     state.copy_columns(original, rates)
     indices = table.indices.copy()
     indices[shared] = copies[copy]
     columns, sizes = np.unique(original, return_counts=True)
-    replicas = kernels.Replicas(
-        SparseRows(indptr_of(sizes).astype(np.uint32), copies, shares), columns
-    )
-    return table._replace(indices=indices), replicas
+    order = np.argsort(original, kind="stable")
+    by_column = SparseRows(indptr_of(sizes).astype(np.uint32), copies[order], shares[order])
+    return table._replace(indices=indices), kernels.Replicas(by_column, columns)
 
 
 class ByOwner(NamedTuple):

@@ -35,11 +35,8 @@ class SgdState:
         source = np.append(np.arange(len(self.factors)), columns)
         factors = padded_zeros(len(source), self.factors.shape[1])
         factors[:] = self.factors[source]
-        self.factors, self.scalars, self.penalty = (
-            factors,
-            self.scalars[source],
-            self.penalty[source],
-        )
+        self.factors = factors
+        self.scalars, self.penalty = self.scalars[source], self.penalty[source]
         self.rates = np.append(self.rates, np.float32(rates))
 
     def set_rate(self, learning_rate: float) -> None:

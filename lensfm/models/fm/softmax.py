@@ -191,10 +191,8 @@ class Softmax(IterativeRecommender):
         by_group = layout.by_group(weights)
         contexts = {}
         for name in layout.contexts:
-            own, counts = (
-                by_group["context"][name][:, 1:],
-                np.bincount(data.dataset.ratings.context[name]),
-            )
+            own = by_group["context"][name][:, 1:]
+            counts = np.bincount(data.dataset.ratings.context[name])
             contexts[name] = np.vstack([own, np.average(own, 0, counts)]).astype(np.float32)
         items = slice(data.n_items + 1)
         model = SoftmaxModel(

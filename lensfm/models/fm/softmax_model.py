@@ -161,10 +161,8 @@ class SoftmaxModel(Scorer):
         vectors = np.zeros((len(items), self.outputs.shape[1]), np.float32)
         for name, weights in self.item_attributes.items():
             vectors += attribute_sums(items, name, np.arange(len(items)), weights)
-        outputs, inputs = (
-            with_rows(self.outputs, rows, vectors),
-            with_rows(self.inputs, rows, vectors[:, 1:]),
-        )
+        outputs = with_rows(self.outputs, rows, vectors)
+        inputs = with_rows(self.inputs, rows, vectors[:, 1:])
         return replace(self, outputs=outputs, inputs=inputs)
 
     @property

@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import binding
 from numba.core.caching import FunctionCache
 from numba.core.codegen import get_host_cpu_features
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 from lensfm.core.arrays import Array
 from lensfm.core.errors import LensfmError

@@ -95,18 +95,10 @@ def _add_gram(gram: Array, batch: Array, count: int, size: int) -> None:
                 r0, r1 = load(batch, n, f), load(batch, n + 1, f)
                 r2, r3 = load(batch, n + 2, f), load(batch, n + 3, f)
                 y = batch[n : n + 4, i : i + 2]
-                a0, a1, a2, a3 = (
-                    a0 + y[0, 0] * r0,
-                    a1 + y[1, 0] * r1,
-                    a2 + y[2, 0] * r2,
-                    a3 + y[3, 0] * r3,
-                )
-                a4, a5, a6, a7 = (
-                    a4 + y[0, 1] * r0,
-                    a5 + y[1, 1] * r1,
-                    a6 + y[2, 1] * r2,
-                    a7 + y[3, 1] * r3,
-                )
+                a0, a4 = a0 + y[0, 0] * r0, a4 + y[0, 1] * r0
+                a1, a5 = a1 + y[1, 0] * r1, a5 + y[1, 1] * r1
+                a2, a6 = a2 + y[2, 0] * r2, a6 + y[2, 1] * r2
+                a3, a7 = a3 + y[3, 0] * r3, a7 + y[3, 1] * r3
             store(gram, i, f, load(gram, i, f) + (a0 + a1 + a2 + a3))
             store(gram, i + 1, f, load(gram, i + 1, f) + (a4 + a5 + a6 + a7))
 
@@ -220,11 +212,8 @@ def update_vectors(
     batch = aligned[width * width : (width + BATCH) * width].reshape(BATCH, width)
     solution = np.zeros((1, width), np.float32)
     for row in range(first, end):
-        own, last, precision_scale = (
-            offset + row,
-            ratings.indptr[row + 1],
-            prior.precision_scales[row],
-        )
+        own, last = offset + row, ratings.indptr[row + 1]
+        precision_scale = prior.precision_scales[row]
         for i in range(_round_up(size, 8)):
             for f in lanes(i + 1):
                 store(gram, i, f, load(prior.shared_gram, i, f))
