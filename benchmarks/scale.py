@@ -18,7 +18,6 @@ SHAPES = {"1M": (1_000_209, 6_040, 3_706), "32M": (32_000_204, 200_948, 87_585)}
 SPARSE_JOBS = {
     (1_500_000, 4_000_000, 20_000): ["bayes_fm", "ials"],
     (1_000_000, 100_000, 500_000): ["rank_fm"],
-    (4_000_000, 400_000, 500_000): ["rank_fm", "ease"],
 }
 FIRST_STAGES = ["download", "prepare", "features", "split", "check"]
 STAGES = [
