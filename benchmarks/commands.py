@@ -151,7 +151,7 @@ def seconds(epochs):
     start = time.perf_counter()
     lensfm.fit(ratings, items, users, **{}, epochs=epochs)
     return time.perf_counter() - start
-print((min(seconds(42) for _ in range(4)) - min(seconds(2) for _ in range(4))) / 40)
+print((min(seconds(22) for _ in range(3)) - min(seconds(2) for _ in range(3))) / 20)
 """
 
 
@@ -188,7 +188,7 @@ def version_rows() -> Iterator[Row]:
     runs = [(before, paths[0]), (seven, paths[1]), (now, paths[1])]
     rounds = [
         [_seconds(p, "dvc repro --force --no-run-cache", 1, PATH=path) for p, path in runs]
-        for _ in range(3)
+        for _ in range(2)
     ]
     old, with_seven, with_ten = np.min(rounds, axis=0)
     yield row(
