@@ -30,12 +30,26 @@ def merged(old, new):
     return old | {key: merged(old.get(key), value) for key, value in new.items()}
 
 
+def drop_unused_models(root, examples):
+    """Spare the fits that new data or a new split would cause, of models that no example names."""
+    params = yaml.safe_load((root / "params.yaml").read_text())
+    used = {"mf", *re.findall(r"\w+", examples)}
+    if "lensfm recommend" in examples:
+        used.add(params["recommend"]["model"])
+    params["models"] = {name: entry for name, entry in params["models"].items() if name in used}
+    (root / "params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
 def test_examples(page, default_project, tmp_path):
     root, script = shutil.copytree(default_project.root, tmp_path / "project"), ""
-    for language, text in BLOCK.findall(page.read_text()):
+    blocks = BLOCK.findall(page.read_text())
+    examples = "".join(text for _, text in blocks)
+    if re.search(r"^(dataset|split):", examples, re.MULTILINE):
+        drop_unused_models(root, examples)
+    for language, text in blocks:
         # Without a mirror, ml-100k is the only release that a package index has.
         text = text.replace("dataset: ml-latest-small", f"dataset: {TUTORIAL_DATA}")
         if language == "python" and not text.startswith("# plugins/"):
