@@ -36,7 +36,7 @@ class Revision:
                 self.files = DVCFileSystem(str(root), rev=name, subrepos=True)
                 inside = root.relative_to(Path(SCM(str(root)).root_dir).resolve())
                 self.prefix = "".join(f"/{part}" for part in inside.parts)
-            self.files.exists("/")  # DVC looks for the revision on first use
+            self.repo = self.files.repo  # DVC looks for the revision only here
         except DvcException as error:
             raise LensfmError(f"can't open {name!r}: {error}") from None
 
@@ -70,7 +70,7 @@ def read_results(project: Project, name: str) -> Results:
         raise revision.no_results() from None
     if as_numbers({key: edited.get(key) for key in params}) != as_numbers(params):
         log.warning("params.yaml in %s was changed after its last `dvc repro`", name)
-    if name == WORKSPACE and _differ_from_lock(revision.files.repo):
+    if name == WORKSPACE and _differ_from_lock(revision.repo):
         raise LensfmError(
             f"{SCORES.as_posix()} is not what dvc.lock names; run `dvc checkout` or `dvc repro`"
         )
