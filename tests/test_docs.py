@@ -78,6 +78,13 @@ def test_the_readmes_table_is_what_the_pipeline_prints(default_project):
     )
 
 
+def test_the_default_models_keep_their_order(default_project):
+    metrics = default_project.json()
+    assert metrics["bayes_fm"]["rmse"] < 0.87 < metrics["fm"]["rmse"] < metrics["mf"]["rmse"] < 0.92
+    ndcg = {model: own["catalog_ndcg_at_k"] for model, own in metrics.items()}
+    assert ndcg["blend"] > ndcg["ials"] > 1.4 * ndcg["popular"]
+
+
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_links(page):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
