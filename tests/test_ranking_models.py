@@ -10,11 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import logsumexp
+from sklearn.linear_model import Ridge
 
 import lensfm
 from lensfm.data.splits import Split
 from lensfm.features.holdout import Holdout
 from lensfm.models import ease_weights
+from lensfm.models.fm.attribute_mapping import POPULARITY_POWER, RIDGE, map_unrated_items
 from lensfm.models.fm.softmax_training import (
     Hyperparameters,
     SoftmaxTrainer,
@@ -85,6 +87,21 @@ def test_the_chances_of_being_a_negative_sum_to_their_number(counts, negatives):
         chances.sum() == pytest.approx(min(negatives, np.count_nonzero(counts)))
         and chances.max() <= 1
     )
+
+
+def test_unrated_items_get_the_vectors_of_a_ridge_regression_on_the_attributes():
+    rng = np.random.default_rng(0)
+    genres = (rng.random((301, 6)) < 0.3).astype(np.float32)
+    outputs = (genres @ rng.normal(size=(6, 9)) + rng.normal(2, 1, (301, 9))).astype(np.float32)
+    counts = np.append(rng.integers(1, 99, 280), np.zeros(20, int))
+    rated, inputs = outputs[:280].copy(), np.zeros((301, 8), np.float32)
+    map_unrated_items(outputs, inputs, {"genres": sparse.csr_array(genres)}, counts)
+
+    design, weights = np.column_stack([np.ones(301), genres]), counts[:280] ** POPULARITY_POWER
+    reference = Ridge(RIDGE, fit_intercept=False).fit(design[:280], rated, weights / weights.mean())
+    np.testing.assert_array_equal(outputs[:280], rated)
+    np.testing.assert_allclose(outputs[280:], reference.predict(design[280:]), atol=1e-3)
+    np.testing.assert_array_equal(inputs[280:], outputs[280:, 1:])
 
 
 def test_a_saved_softmax_model_scores_by_its_equation(made_up):

@@ -26,10 +26,9 @@ from lensfm.features.names import SIDES
 from lensfm.models.fm.weights import Prior
 from lensfm.models.kernels import least_squares as kernels
 from lensfm.models.kernels.jit import sparse_rows
-from lensfm.models.kernels.least_squares import BIAS_COLUMN, Draw, RatingsByRow, VectorPrior
+from lensfm.models.kernels.least_squares import BIAS_COLUMN, EXACT, Draw, RatingsByRow, VectorPrior
 from lensfm.models.kernels.simd import padded_zeros
 
-EXACT = Draw(np.zeros((0, 0), np.float32), 1.0)  # no noise and no over-relaxation
 MEAN = ""  # the name of the group of one constant column, whose weights are a block's mean
 
 # Work is cut into chunks that are long enough to pay for waking a thread.
@@ -115,7 +114,9 @@ class FactorBlock:
                 self.group_precision,
                 self.feature_weights,
             )
-            kernels.update_features(features, self.prior, draw, self.id_weights, self.size)
+            kernels.update_features(
+                features, self.precision, self.precision_scales, draw, self.id_weights, self.size
+            )
             np.subtract(self.vectors, self.id_weights, out=self.prior_means)
 
     def by_group(self, feature_weights: Array) -> list[Array]:

@@ -186,6 +186,8 @@ class Softmax(IterativeRecommender):
         layout: FeatureLayout,
         trainer: "SoftmaxTrainer",
     ) -> SoftmaxModel:
+        from lensfm.models.fm.attribute_mapping import map_unrated_items
+
         weights, settings = trainer.feature_weights(), trainer.settings
         check_finite(weights)
         by_group = layout.by_group(weights)
@@ -195,14 +197,19 @@ class Softmax(IterativeRecommender):
             counts = np.bincount(data.dataset.ratings.context[name])
             contexts[name] = np.vstack([own, np.average(own, 0, counts)]).astype(np.float32)
         items = slice(data.n_items + 1)
+        outputs, inputs = layout.outputs[items] @ weights, layout.inputs[items] @ weights[:, 1:]
+        item_attributes = by_group["item"]
+        if item_attributes and "item" in by_group["id"]:
+            tables = {g.name: g.table for g in layout.groups if g.kind == "item"}
+            item_attributes = map_unrated_items(outputs, inputs, tables, data.pairs.item_counts)
         model = SoftmaxModel(
-            outputs=layout.outputs[items] @ weights,
-            inputs=layout.inputs[items] @ weights[:, 1:],
+            outputs=outputs,
+            inputs=inputs,
             decays=list(settings.decays),
             gates=trainer.gates[:, : settings.rank].copy(),
             preferences=data.grades.to_targets(self.preferences),
             query_length=settings.query_length,
-            item_attributes=by_group["item"],
+            item_attributes=item_attributes,
             user_attributes={name: own[:, 1:].copy() for name, own in by_group["user"].items()},
             contexts=contexts,
             mean_history=np.zeros(settings.rank, np.float32),

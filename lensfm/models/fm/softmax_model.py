@@ -47,14 +47,14 @@ class SoftmaxModel(Scorer):
     history, and a_j is its preference times d^n, if n events follow it.
     """
 
-    outputs: Array  # [items + 1, 1 + rank]: b_i and q_i
+    outputs: Array  # [items + 1, 1 + rank]: b_i and q_i. The last item has no attributes.
     inputs: Array  # [items + 1, rank]: x_j
     decays: list[float]
     gates: Array  # [decays, rank]
     preferences: list[list[float]]
     query_length: float
     # The weights by attribute or context column. A context's last row is its average value.
-    item_attributes: dict[str, Array]  # [values, 1 + rank], part of both q_i and x_i
+    item_attributes: dict[str, Array]  # [values, 1 + rank], which a new item adds to that last
     user_attributes: dict[str, Array]  # [values, rank]
     contexts: dict[str, Array]
     # An empty history is taken as the average one, and h is then scaled as is typical.
@@ -158,7 +158,7 @@ class SoftmaxModel(Scorer):
         return self  # it reads nothing but the user's history and attributes
 
     def with_items(self, items: Entities, rows: Array) -> Scorer:
-        vectors = np.zeros((len(items), self.outputs.shape[1]), np.float32)
+        vectors = np.tile(self.outputs[UNKNOWN], (len(items), 1))
         for name, weights in self.item_attributes.items():
             vectors += attribute_sums(items, name, np.arange(len(items)), weights)
         outputs = with_rows(self.outputs, rows, vectors)

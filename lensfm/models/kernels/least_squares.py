@@ -58,6 +58,9 @@ class Draw(NamedTuple):
     relaxation: float
 
 
+EXACT = Draw(np.zeros((0, 0), np.float32), 1.0)  # no noise and no over-relaxation
+
+
 @inline
 def _round_up(count: int, power_of_two: int) -> int:
     return (count + power_of_two - 1) & -power_of_two
@@ -263,12 +266,18 @@ def compute_residuals(
 
 @kernel
 def update_features(
-    features: Features, prior: VectorPrior, draw: Draw, id_weights: Array, size: int
+    features: Features,
+    column_precision: Array,
+    row_precision: Array,
+    draw: Draw,
+    id_weights: Array,
+    size: int,
 ) -> None:
     """Update each feature's weights in turn, by regressing the block's vectors on it.
 
     `id_weights` is the vectors less what the features explain. It is the regression's residual,
-    has the precision of `prior`, and is kept up to date. Each column is a regression of its own.
+    whose precision is its row's times its column's, and is kept up to date. Each column is a
+    regression of its own.
     """
     indptr, rows, values = features.rows
     weights = features.weights
@@ -279,15 +288,15 @@ def update_features(
         for f in lanes(width):
             summed, squares = splat(0), np.float32(0)
             for n in entries(indptr, j):
-                weighted = values[n] * prior.precision_scales[rows[n]]
+                weighted = values[n] * row_precision[rows[n]]
                 summed += weighted * load(id_weights, rows[n], f)
                 squares += weighted * values[n]
             store(sums, 0, f, summed)
         for i in range(BIAS_COLUMN, size):
             precision = (
-                prior.precision[i] * squares + features.group_precision[features.group[j], i]
+                column_precision[i] * squares + features.group_precision[features.group[j], i]
             )
-            new = prior.precision[i] * (sums[0, i] + squares * weights[j, i]) / precision
+            new = column_precision[i] * (sums[0, i] + squares * weights[j, i]) / precision
             if len(draw.noise):
                 new += draw.noise[j, i] / np.sqrt(precision)
             change[0, i] = draw.relaxation * (new - weights[j, i])
