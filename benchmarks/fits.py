@@ -17,7 +17,8 @@ from lensfm.data.tables import from_frame
 from lensfm.data.validate import build_dataset
 from lensfm.features.encoded import encode
 from lensfm.features.holdout import Holdout
-from lensfm.recommend import Candidates, recommend
+from lensfm.topn.lists import recommend
+from lensfm.topn.ranking import Candidates
 
 Measured = tuple[float, float | None] | None
 THREADS = sorted({1, thread_count()})

@@ -12,7 +12,8 @@ from lensfm.core.threads import one_thread, serial_blas
 from lensfm.features.matrix import build_matrix
 from lensfm.models.base import TrainingData
 from lensfm.models.registry import parse_entry
-from lensfm.recommend import Candidates, recommend
+from lensfm.topn.lists import recommend
+from lensfm.topn.ranking import Candidates
 
 RANK = 32
 ROW_BYTES = 4 * RANK

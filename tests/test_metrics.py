@@ -19,7 +19,7 @@ from lensfm.evaluation.graded import GradedLists
 from lensfm.evaluation.metrics import value_of
 from lensfm.evaluation.scores import summarise, values_of
 from lensfm.evaluation.settings import Evaluation
-from lensfm.recommend import RankedBatch, top_k
+from lensfm.topn.ranking import RankedBatch, top_k
 
 MF = {"solver": "sgd", "features": IDS}
 TREC_NAMES = {
@@ -41,7 +41,7 @@ def catalog_metrics(scores, relevant, k):
     scores, settings = np.float32(scores), Evaluation(k=k)
     top = top_k(scores, min(max(settings.cutoffs.values()), scores.shape[1]))
     positions = catalog.positions_of_batch(
-        RankedBatch(slice(0), scores, *top, None), Csr.from_lists(relevant)
+        RankedBatch(None, *top, None, scores), Csr.from_lists(relevant)
     )
     found = catalog.list_metrics(positions, np.array([*map(len, relevant)]), settings)
     return {name: value_of(name, each) for name, each in found.items()}

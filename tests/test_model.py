@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lensfm
-from lensfm.recommend import top_k
+from lensfm.topn.ranking import top_k
 
 MF = {"features": IDS, "solver": "sgd", "rank": 4}
 BAYES = DEFAULTS["bayes_fm"] | {"rank": 4, "epochs": 30}

@@ -11,9 +11,9 @@ import numpy as np
 from lensfm.cli.models import Opened
 from lensfm.cli.output import Batch
 from lensfm.core.errors import LensfmError, Unsupported, advise_settings
-from lensfm.recommend import similar_items
 from lensfm.serving.model import Model
 from lensfm.serving.requests import as_ids, column_ids
+from lensfm.topn.lists import similar_items
 
 if TYPE_CHECKING:
     from lensfm.data.tables import Table

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -29,7 +30,7 @@ class Estimate:
             self.value - other.value, self.draws - other.draws if enough else np.zeros(0)
         )
 
-    @property
+    @cached_property
     def interval(self) -> tuple[float, float] | None:
         draws = self.draws[np.isfinite(self.draws)]
         if not len(draws):

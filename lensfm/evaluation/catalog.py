@@ -11,7 +11,7 @@ import numpy as np
 from lensfm.core.arrays import Array, Csr
 from lensfm.evaluation.metrics import PerUser, mean_over_users
 from lensfm.evaluation.settings import Evaluation
-from lensfm.recommend import RankedBatch
+from lensfm.topn.ranking import RankedBatch
 
 
 class Positions(NamedTuple):

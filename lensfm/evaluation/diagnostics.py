@@ -9,7 +9,8 @@ from lensfm.core.threads import slices
 from lensfm.evaluation import catalog
 from lensfm.evaluation.metrics import PerUser, rating_errors
 from lensfm.evaluation.testset import Predictions
-from lensfm.recommend import Candidates, recommend
+from lensfm.topn.lists import recommend
+from lensfm.topn.ranking import Candidates
 
 MEAN_RATING, RANDOM_ORDER = "(mean rating)", "(random order)"
 COUNT_BINS = {"0": 0, "1-4": 1, "5-19": 5, "20-49": 20, "50-149": 50, "150-499": 150, "500+": 500}

@@ -14,7 +14,7 @@ from lensfm.evaluation.metrics import PerUser, names_at, rating_errors, value_of
 from lensfm.evaluation.settings import Evaluation
 from lensfm.features.holdout import Holdout
 from lensfm.models.trained import TrainedModel
-from lensfm.recommend import Candidates, RankedBatch, ranked_batches
+from lensfm.topn.ranking import Candidates, RankedBatch, Ranker, ranked_batches
 
 
 class TestSet:
@@ -147,14 +147,15 @@ class Predictions:
         covered = np.zeros(len(model.items), bool)
 
         def judge(batch: RankedBatch) -> PerUser:
-            own, is_listed = users[batch.part], batch.top_scores > -np.inf
+            own, is_listed = users[batch.rows], batch.top_scores > -np.inf
             covered[batch.top[:, :first_k][is_listed[:, :first_k]]] = True
             positions = catalog.positions_of_batch(batch, relevant.take(own))
             found = catalog.list_metrics(positions, n_relevant[own], settings)
             return found | catalog.novelty(bits[batch.top], is_listed, settings)
 
         queries, length = model.queries(test.model_rows[users]), max(settings.cutoffs.values())
-        parts = list(ranked_batches(model, queries, length, Candidates(settings.repeats), judge))
+        ranker = Ranker(model, queries, length, Candidates(settings.repeats))
+        parts = list(ranked_batches(ranker, judge))
         per_user = {name: np.zeros((2, len(test.model_rows))) for name in parts[0]}
         for name, table in per_user.items():
             table[:, users] = np.hstack([part[name] for part in parts])

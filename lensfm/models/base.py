@@ -69,6 +69,13 @@ class Scorer:
 
         return predict_by_query(pairs, len(pairs.index.items), look_up)
 
+    def as_product(self, queries: Queries) -> tuple[Array, Array] | None:
+        """Return float32 [queries, width] and [width, items] whose product is `score_items`.
+
+        The second is the same for all queries. With these, long requests skip most of the items.
+        """
+        return None
+
     def can_personalize(self, queries: Queries) -> Array:
         """Tell which users it has anything to rank by. The others get the most popular items."""
         return queries.history_sizes > 0

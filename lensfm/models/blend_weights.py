@@ -8,7 +8,7 @@ from lensfm.core.arrays import Array
 from lensfm.core.threads import parallel_map, serial_blas
 from lensfm.evaluation.testset import Predictions
 from lensfm.models.base import query_batches
-from lensfm.recommend import item_scores, leave_out, top_k
+from lensfm.topn.ranking import item_scores, leave_out, top_k
 
 SHORTLIST = 40  # of each member's best items, which the weightings rank
 CUTOFF = 20  # of the NDCG that judges them, which is less noisy than at 10

@@ -21,9 +21,10 @@ from lensfm.features.encoded import EncodedDataset
 from lensfm.models.base import Contribution, query_batches
 from lensfm.models.store import save_model
 from lensfm.models.trained import TrainedModel
-from lensfm.recommend import Candidates, Recommendations, item_scores, recommend, similar_items
 from lensfm.serving import requests
 from lensfm.serving.lookup import Conditions, ItemLookup
+from lensfm.topn.lists import Recommendations, recommend, similar_items
+from lensfm.topn.ranking import Candidates, item_scores
 
 if TYPE_CHECKING:
     import pandas as pd

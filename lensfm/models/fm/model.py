@@ -120,13 +120,16 @@ class FMModel(Scorer):
                 factors[..., : self.rank] += own
         return factors, constant.mean(axis=1)
 
-    def score_items(self, queries: Queries) -> Array:
+    def as_product(self, queries: Queries) -> tuple[Array, Array]:
         factors, constant = self.query_vectors(queries)
         scale = self.scaling.output_scale
         vectors = np.empty((len(queries), len(self._item_columns)), np.float32)
         vectors[:, :-2] = scale * factors.reshape(len(queries), vectors.shape[1] - 2)
         vectors[:, -2], vectors[:, -1] = scale, self.scaling.intercept + scale * constant
-        return np.asarray(vectors @ self._item_columns)
+        return vectors, self._item_columns
+
+    def score_items(self, queries: Queries) -> Array:
+        return np.asarray(np.matmul(*self.as_product(queries)))
 
     def predict(self, pairs: Pairs) -> Array:
         return self._moments(pairs, with_std=False)[0]

@@ -108,8 +108,11 @@ class SoftmaxModel(Scorer):
     def _output_columns(self) -> Array:
         return np.ascontiguousarray(self.outputs[:UNKNOWN].T)
 
+    def as_product(self, queries: Queries) -> tuple[Array, Array]:
+        return self._with_ones(queries), self._output_columns
+
     def score_items(self, queries: Queries) -> Array:
-        return np.asarray(self._with_ones(queries) @ self._output_columns)
+        return np.asarray(np.matmul(*self.as_product(queries)))
 
     def predict(self, pairs: Pairs) -> Array:
         def score(queries: Queries, query: Array, item: Array) -> Array:

@@ -284,14 +284,12 @@ def update_features(
     width = weights.shape[1]
     sums, change = np.zeros((1, width), np.float32), np.zeros((1, width), np.float32)
     for j in range(len(weights)):
-        squares = np.float32(0)
-        for f in lanes(width):
-            summed, squares = splat(0), np.float32(0)
-            for n in entries(indptr, j):
-                weighted = values[n] * row_precision[rows[n]]
-                summed += weighted * load(id_weights, rows[n], f)
-                squares += weighted * values[n]
-            store(sums, 0, f, summed)
+        sums[:], squares = 0, np.float32(0)
+        for n in entries(indptr, j):
+            row, weighted = rows[n], values[n] * row_precision[rows[n]]
+            squares += weighted * values[n]
+            for f in lanes(width):
+                store(sums, 0, f, load(sums, 0, f) + weighted * load(id_weights, row, f))
         for i in range(BIAS_COLUMN, size):
             precision = (
                 column_precision[i] * squares + features.group_precision[features.group[j], i]

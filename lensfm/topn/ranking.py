@@ -1,8 +1,9 @@
-"""Top-N lists from any scorer, in batches of users, with one fallback for unknown users."""
+"""Ranking the whole catalogue for batches of users, with one fallback for unknown users."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -29,24 +30,18 @@ class Candidates:
 
 
 @dataclass(frozen=True)
-class RankedBatch:
-    """Some queries' scores for every item, with -inf for those left out, and the best of them."""
+class TopItems:
+    """Some queries' best items. Where there are fewer than k, the last scores are -inf."""
 
-    part: slice
-    scores: Array  # [queries, items]
+    rows: Array  # which of the queries
     top: Array  # [queries, k]
     top_scores: Array
     is_fallback: Array
 
 
-class Recommendations(NamedTuple):
-    """One row for each listed item."""
-
-    query: Array
-    item: Array
-    score: Array
-    rank: Array
-    fallbacks: Array  # the queries that got the most popular items
+@dataclass(frozen=True)
+class RankedBatch(TopItems):
+    scores: Array  # [queries, items], with -inf for the items left out
 
 
 def check_length(k: int) -> None:
@@ -63,45 +58,59 @@ def item_scores(model: TrainedModel, queries: Queries) -> Array:
     return np.asarray(scores)
 
 
-def ranked_batches(
-    model: TrainedModel,
-    queries: Queries,
-    k: int,
-    candidates: Candidates,
-    use: Callable[[RankedBatch], Result],
-) -> Iterator[Result]:
-    """Rank the items for each batch of queries on all threads, and yield `use` of each, in order.
+@dataclass(frozen=True)
+class Ranker:
+    """Ranks the candidates for some of the queries at a time, which `rows` number."""
 
-    A user about whom the scorer knows nothing gets the fallback: each item scores the share of
-    the training users who have it.
-    """
-    check_length(k)
-    n_items = len(model.items)
-    forbidden = (
-        None
-        if candidates.allowed is None
-        else np.where(candidates.allowed, np.inf, -np.inf).astype(np.float32)
-    )
+    model: TrainedModel
+    queries: Queries
+    k: int
+    candidates: Candidates
 
-    def work(part: slice) -> Result:
-        own = queries.take(part)
+    def __post_init__(self) -> None:
+        check_length(self.k)
+
+    @cached_property
+    def _ceiling(self) -> Array | None:
+        allowed = self.candidates.allowed
+        return None if allowed is None else np.where(allowed, np.inf, -np.inf).astype(np.float32)
+
+    def left_out(self, rows: Array) -> Iterator[Csr]:
+        """Yield the items that these queries may not get: their own, and the excluded ones."""
+        if not self.candidates.repeats:
+            yield self.model.index.histories.items.take(self.queries.row[rows])
+        if self.candidates.excluded is not None:
+            yield self.candidates.excluded.take(rows)
+
+    def rank_all(self, rows: Array) -> RankedBatch:
+        """Score every item. A user whom the scorer knows nothing of gets the fallback.
+
+        There, each item scores the share of the training users who have it.
+        """
+        model, own = self.model, self.queries.take(rows)
         scores = item_scores(model, own)
         is_fallback = ~model.scorer.can_personalize(own)
         if is_fallback.any():
             scores[is_fallback] = model.popularity
-        if forbidden is not None:
-            np.minimum(scores, forbidden, out=scores)
-        if not candidates.repeats:
-            leave_out(scores, model.index.histories.items.take(own.row))
-        if candidates.excluded is not None:
-            leave_out(scores, candidates.excluded.take(np.arange(part.start, part.stop)))
-        return use(RankedBatch(part, scores, *top_k(scores, min(k, n_items)), is_fallback))
+        if self._ceiling is not None:
+            np.minimum(scores, self._ceiling, out=scores)
+        for items in self.left_out(rows):
+            leave_out(scores, items)
+        return RankedBatch(rows, *top_k(scores, min(self.k, own.n_items)), is_fallback, scores)
 
-    batches = query_batches(len(queries), n_items)
+
+def ranked_batches(ranker: Ranker, use: Callable[[RankedBatch], Result]) -> Iterator[Result]:
+    """Score every item for each batch of queries, and yield `use` of each batch, in order."""
+    batches = query_batches(len(ranker.queries), ranker.queries.n_items)
+    return map_batches(lambda rows: use(ranker.rank_all(rows)), batches)
+
+
+def map_batches(work: Callable[[Array], Result], batches: list[slice]) -> Iterator[Result]:
+    """Yield `work` of each batch's rows, in order, from all threads and with a progress bar."""
     rounds = [batches[part] for part in slices(len(batches), BATCHES_IN_A_ROUND * thread_count())]
-    for batches in progress(rounds, len(rounds), "ranking"):
+    for some in progress(rounds, len(rounds), "ranking"):
         with serial_blas():
-            results = parallel_map(work, batches)
+            results = parallel_map(lambda part: work(np.arange(part.start, part.stop)), some)
         yield from results
 
 
@@ -138,34 +147,3 @@ def top_k(scores: Array, k: int) -> tuple[Array, Array]:
     cells = cells[stable_order((row << 32) - rising)]
     cells = cells[np.searchsorted(row, np.arange(n_rows))[:, None] + np.arange(k)]
     return cells % width, scores.take(cells)
-
-
-def recommend(
-    model: TrainedModel, queries: Queries, k: int, candidates: Candidates
-) -> Iterator[Recommendations]:
-    """Yield each query's best k items, a batch at a time, and at least one batch."""
-
-    def rows(batch: RankedBatch) -> Recommendations:
-        found = batch.top_scores > -np.inf
-        query, place = np.nonzero(found)
-        fallbacks = np.flatnonzero(batch.is_fallback) + batch.part.start
-        scores = batch.top_scores[found].astype(float)
-        return Recommendations(
-            query + batch.part.start, batch.top[found], scores, place + 1, fallbacks
-        )
-
-    yield from ranked_batches(model, queries, k, candidates, rows)
-    if not len(queries):
-        none = np.zeros(0, int)
-        yield Recommendations(none, none, np.zeros(0), none, none)
-
-
-def similar_items(model: TrainedModel, item: int, k: int) -> tuple[Array, Array]:
-    """Return the k other items that are most like this one, and their similarities."""
-    check_length(k)
-    similarity = model.scorer.similar_items(item)
-    others = np.flatnonzero(~np.isnan(similarity) & (np.arange(len(similarity)) != item))
-    if not len(others):
-        raise LensfmError(f"the model knows nothing about item {model.items.ids[item]!r}")
-    best = others[np.argsort(-similarity[others], kind="stable")[:k]]
-    return best, similarity[best].astype(float)

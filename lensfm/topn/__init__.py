@@ -1,0 +1,1 @@
+"""Top-N lists from any scorer."""
