@@ -147,8 +147,12 @@ def ease_rows() -> Iterator[Row]:
 def lightfm_rows() -> Iterator[Row]:
     for name in ("ml-100k", "ml-1m"):
         task = Task.of(name, Split())
-        settings = {"no_components": 64, "epochs": 40, "item_alpha": 1e-4, "user_alpha": 1e-4}
-        theirs = task.peer("lightfm", THREADS[-1], **settings)
+        fixed = {"threads": THREADS[-1], "no_components": 64, "epochs": 40}
+        runs = [
+            task.peer("lightfm", **fixed, item_alpha=alpha, user_alpha=alpha, learning_rate=rate)
+            for alpha, rate in ((1e-4, 0.05), (1e-4, 0.02), (1e-3, 0.05))
+        ]
+        theirs = max(filter(None, runs), key=lambda run: run[1], default=None)
         entries = (DEFAULTS["rank_fm"] | {"epochs": n} for n in range(2, 200, 2))
         entry = next(e for e in entries if task.measure(task.fit(e), NDCG) >= (theirs or (0, 0))[1])
         job = f"`rank_fm` to LightFM's NDCG, {name} ({entry['epochs']} epochs; LightFM 40)"

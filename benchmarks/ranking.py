@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -142,24 +143,32 @@ def strict_rows() -> Iterator[Row]:
         yield {"Data": label, "`rank_fm`, not fitted on the second-last events": ndcg}
 
 
+def _new_item_ndcg(name: str, seed: int) -> dict[str, float]:
+    """Keep a tenth of the items out of training, and judge each user's list of those alone."""
+    features, rng = dataset(name), np.random.default_rng(seed)
+    is_held_out = rng.random(len(features.items)) < 0.1
+    task = Task.with_test_rows(features, is_held_out[features.ratings.item])
+    model = task.fit(RANK_FM)
+    scores = model.scorer.score_items(model.queries(np.arange(len(model.users))))
+    found = {}
+    for label, own in (("`rank_fm`", scores), ("A random order", rng.random(scores.shape))):
+        of_new = np.where(model.item_counts == 0, own, -np.inf)
+        found[label] = task.measure_peer(np.argsort(-of_new, axis=1)[:, :10])
+    for epochs, alpha in product((10, 40), (0.0, 1e-4)):
+        settings = {"no_components": 64, "epochs": epochs, "item_alpha": alpha}
+        if run := task.peer("lightfm", 2, new_items=True, **settings):
+            found[f"LightFM {settings}"] = run[1]
+    return found
+
+
 def new_item_rows() -> Iterator[Row]:
-    """A tenth of the items are kept out of training, and each user's list is of those alone."""
+    """Average over several draws, since one draw's figure depends on the few hits among its items."""
     for name in ("ml-100k", "ml-latest-small"):
-        features, rng = dataset(name), np.random.default_rng(0)
-        task = Task.with_test_rows(
-            features, (rng.random(len(features.items)) < 0.1)[features.ratings.item]
-        )
-        model = task.fit(RANK_FM)
-        users, is_new = np.arange(len(model.users)), model.item_counts == 0
-        scores = {"`rank_fm`": model.scorer.score_items(model.queries(users))}
-        scores["A random order"] = rng.random(scores["`rank_fm`"].shape)
-        row: Row = {"Data": name}
-        for label, own in scores.items():
-            row[label] = task.measure_peer(
-                np.argsort(-np.where(is_new, own, -np.inf), axis=1)[:, :10]
-            )
-        settings = [{"epochs": n, "item_alpha": alpha} for n in (10, 40) for alpha in (0.0, 1e-4)]
-        runs = [
-            task.peer("lightfm", 2, new_items=True, no_components=64, **each) for each in settings
-        ]
-        yield row | {"LightFM, measured": max((run[1] for run in runs if run), default="missing")}
+        draws = pd.DataFrame([_new_item_ndcg(name, seed) for seed in range(5)])
+        row: Row = {"Data": name} | draws.iloc[:, :2].mean().to_dict()
+        if (peers := draws.filter(like="LightFM")).empty:
+            yield row | {"LightFM, measured": "missing"}
+            continue
+        best = peers[peers.mean().idxmax()]
+        wins = f"{(draws['`rank_fm`'] > best).sum()} of {len(draws)}"
+        yield row | {"LightFM, measured": best.mean(), "Draws in which `rank_fm` is ahead": wins}

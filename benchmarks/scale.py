@@ -17,8 +17,9 @@ from lensfm.core.project import SOURCES
 SHAPES = {"1M": (1_000_209, 6_040, 3_706), "32M": (32_000_204, 200_948, 87_585)}
 SPARSE_JOBS = {
     (1_500_000, 4_000_000, 20_000): ["bayes_fm", "ials"],
-    (1_000_000, 100_000, 500_000): ["rank_fm"],
+    (1_000_000, 100_000, 500_000): ["rank_fm", "ease"],
 }
+GROWTH_EVENTS = (500_000, 1_000_000, 2_000_000, 4_000_000)
 FIRST_STAGES = ["download", "prepare", "features", "split", "check"]
 STAGES = [
     *FIRST_STAGES,
@@ -126,5 +127,20 @@ def sparse_rows() -> Iterator[Row]:
         shutil.rmtree(project)
 
 
+def growth_rows() -> Iterator[Row]:
+    """Fit the next-item models on ever more users of one catalogue, with the epochs fixed."""
+    for events in GROWTH_EVENTS:
+        project, row = generated((events, events // 50, 3000)), {"Events": f"{events:,}"}
+        set_param(project, "split.method", "last")
+        set_param(project, "models.rank_fm.epochs", 2)
+        for stage in FIRST_STAGES:
+            run_stage(project, stage)
+        for model in ("rank_fm", "ease"):
+            seconds, memory = run_stage(project, f"train {model}")
+            row |= {f"`{model}`: s": f"{seconds:.1f}", f"`{model}`: GB": f"{memory:.2f}"}
+        shutil.rmtree(project)
+        yield row
+
+
 if __name__ == "__main__":
-    write_tables("scale.md", {"stages": stage_rows, "sparse": sparse_rows})
+    write_tables("scale.md", {"stages": stage_rows, "sparse": sparse_rows, "growth": growth_rows})

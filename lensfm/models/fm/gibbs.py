@@ -55,8 +55,9 @@ class Gibbs(RatingRecommender):
         from lensfm.models.fm.posterior import Posterior
 
         matrix = build_matrix(data.dataset, self.features)
+        # These factors were fitted to the peak memory on dense and on sparse data.
         check_fit_memory(
-            matrix, vector_bytes=(40 + 16 * self.snapshots) * (self.rank + 2), rating_bytes=100
+            matrix, vector_bytes=(13 + 7 * self.snapshots) * (self.rank + 2), rating_bytes=80
         )
         ratings = matrix.features.ratings.value
         scaling = TargetScaling.of(ratings)
