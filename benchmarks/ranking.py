@@ -162,7 +162,7 @@ def _new_item_ndcg(name: str, seed: int) -> dict[str, float]:
 
 
 def new_item_rows() -> Iterator[Row]:
-    """Average over several draws, since one draw's figure depends on the few hits among its items."""
+    """Average over several draws, since a few popular items decide the figure of one."""
     for name in ("ml-100k", "ml-latest-small"):
         draws = pd.DataFrame([_new_item_ndcg(name, seed) for seed in range(5)])
         row: Row = {"Data": name} | draws.iloc[:, :2].mean().to_dict()
