@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 os.environ["DVC_NO_ANALYTICS"] = "1"
-# By default, BLAS's idle threads spin for a tenth of a second in each of the many processes started.
+# By default, idle BLAS threads spin for a tenth of a second in each process that a test starts.
 os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
 for role in ("AUTHOR", "COMMITTER"):
     os.environ |= {f"GIT_{role}_NAME": "test", f"GIT_{role}_EMAIL": "test@example.invalid"}
