@@ -27,7 +27,7 @@ def test_no_item_off_the_shortlist_scores_above_the_bound(seed, size, spread):
 @pytest.mark.filterwarnings("ignore:.*most rated")
 @pytest.mark.parametrize("name", ["mf", "ials", "rank_fm"])
 def test_lists_for_many_users_skip_most_scores_and_are_exact(name, monkeypatch):
-    ratings, items, _ = lensfm.generate(30_000, 2400, 5000, seed=0)
+    ratings, items, _ = lensfm.generate(30_000, 2400, 8000, seed=0)
     model = lensfm.fit(ratings, items, **DEFAULTS[name] | {"epochs": 3, "rank": 8})
     users, allowed = model.users, model.items[model.items % 3 > 0]
     scores = model.scores(users)

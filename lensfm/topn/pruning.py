@@ -22,7 +22,7 @@ ROUNDING = 1e-4  # of a float32 inner product, at most, as a share of the produc
 SHORTLIST_DIVISORS = (16, 4)  # of the catalogue's size
 # Below these, pruning costs more than it saves.
 FEWEST_TO_PRUNE = 2000  # queries
-SHORTEST = 300  # items on the first shortlist
+SHORTEST = 500  # items on the first shortlist
 
 
 @dataclass(frozen=True)
