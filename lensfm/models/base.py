@@ -70,7 +70,7 @@ class Scorer:
         return predict_by_query(pairs, len(pairs.index.items), look_up)
 
     def as_product(self, queries: Queries) -> tuple[Array, Array] | None:
-        """Return float32 [queries, width] and [width, items] whose product is `score_items`.
+        """Return arrays of [queries, width] and [width, items] whose product is `score_items`.
 
         The second is the same for all queries. With these, long requests skip most of the items.
         """

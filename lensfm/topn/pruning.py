@@ -114,7 +114,7 @@ def _rank_shortlist(
     ranker: Ranker, rows: Array, vectors: Array, shortlist: Shortlist
 ) -> tuple[Array, Array]:
     """Return the best items of a shortlist for these rows' query vectors, and their scores."""
-    scores = vectors @ shortlist.columns
+    scores = np.asarray(vectors @ shortlist.columns, np.float32)
     for items in ranker.left_out(rows):
         column = shortlist.positions[items.indices]
         listed = column != UNKNOWN
