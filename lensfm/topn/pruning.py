@@ -6,6 +6,7 @@ With p and q the means of the query and item vectors, the score <p_u, q_i> is
 
 The first term is the same for all items, the second for all users, and the third is at most
 |p_u - p| |q_i - q| by the Cauchy-Schwarz inequality. Few items come near the top under that bound.
+Below, |p_u - p| is called the query's radius.
 """
 
 from collections.abc import Iterator
@@ -36,8 +37,10 @@ class Shortlist:
 
 
 class ScoreBounds:
+    """Chooses shortlists, and bounds the scores of the items that are not on them."""
+
     def __init__(self, sample: Array, columns: Array) -> None:
-        """Take some typical query vectors, [queries, width], and the items', [width, items]."""
+        """Take sample query vectors, [queries, width], and all item vectors, [width, items]."""
         self.columns = columns
         self.query_mean, self.item_mean = sample.mean(axis=0), columns.mean(axis=1)
         self.varies = np.ptp(columns, axis=1) > 0  # elsewhere q_i - q is zero

@@ -60,7 +60,7 @@ def item_scores(model: TrainedModel, queries: Queries) -> Array:
 
 @dataclass(frozen=True)
 class Ranker:
-    """Ranks the candidates for some of the queries at a time, which `rows` number."""
+    """Holds one top-k request. Its methods take `rows`, the positions of some of the queries."""
 
     model: TrainedModel
     queries: Queries
@@ -83,9 +83,10 @@ class Ranker:
             yield self.candidates.excluded.take(rows)
 
     def rank_all(self, rows: Array) -> RankedBatch:
-        """Score every item. A user whom the scorer knows nothing of gets the fallback.
+        """Score every item for these queries, and find the best k.
 
-        There, each item scores the share of the training users who have it.
+        For a user whom the scorer knows nothing about, each item scores the share of the training
+        users who have it.
         """
         model, own = self.model, self.queries.take(rows)
         scores = item_scores(model, own)

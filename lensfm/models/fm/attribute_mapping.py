@@ -13,7 +13,7 @@ from lensfm.models.kernels.jit import sparse_rows
 from lensfm.models.kernels.least_squares import BIAS_COLUMN, EXACT
 from lensfm.models.kernels.simd import padded_zeros
 
-# Both were chosen on validation items.
+# The ridge and the power were chosen on validation items.
 RIDGE = 3.0
 POPULARITY_POWER = 0.25  # an item weighs its number of users to this power
 SWEEPS = 30  # of coordinate descent
@@ -47,7 +47,7 @@ def regress_on_attributes(
 def map_unrated_items(
     outputs: Array, inputs: Array, attributes: dict[str, sparse.csr_array], counts: Array
 ) -> dict[str, Array]:
-    """Write the vectors of the items that follow the rated ones, and return the mapping's weights.
+    """Overwrite the unrated items' vectors, which come last, and return the attributes' weights.
 
     `outputs` is [items + 1, 1 + rank], and `inputs` is [items + 1, rank]. The last row has no
     attributes, and so keeps the intercept.

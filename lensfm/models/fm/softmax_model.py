@@ -47,14 +47,14 @@ class SoftmaxModel(Scorer):
     history, and a_j is its preference times d^n, if n events follow it.
     """
 
-    outputs: Array  # [items + 1, 1 + rank]: b_i and q_i. The last item has no attributes.
+    outputs: Array  # [items + 1, 1 + rank]: b_i and q_i, then the intercept for new items
     inputs: Array  # [items + 1, rank]: x_j
     decays: list[float]
     gates: Array  # [decays, rank]
     preferences: list[list[float]]
     query_length: float
     # The weights by attribute or context column. A context's last row is its average value.
-    item_attributes: dict[str, Array]  # [values, 1 + rank], which a new item adds to that last
+    item_attributes: dict[str, Array]  # [values, 1 + rank], added to that intercept
     user_attributes: dict[str, Array]  # [values, rank]
     contexts: dict[str, Array]
     # An empty history is taken as the average one, and h is then scaled as is typical.
