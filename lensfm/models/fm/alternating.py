@@ -1,7 +1,7 @@
 """The state and the updates that ALS, implicit ALS and the Gibbs sampler share.
 
-Each user, item and context has one vector of [bias, factors], which is solved for as a whole with
-all other vectors fixed. The other features of a user or item enter through a hierarchical
+Each user, item and context has one vector of [bias, factors], which is updated with all other
+vectors fixed. The other features of a user or item enter through a hierarchical
 prior: they are regressed on those vectors, and give each its prior mean. A vector less that
 mean is the weights of the id. That is the FM without the pairs of two features of one block.
 
@@ -26,7 +26,14 @@ from lensfm.features.names import SIDES
 from lensfm.models.fm.weights import Prior
 from lensfm.models.kernels import least_squares as kernels
 from lensfm.models.kernels.jit import sparse_rows
-from lensfm.models.kernels.least_squares import BIAS_COLUMN, EXACT, Draw, RatingsByRow, VectorPrior
+from lensfm.models.kernels.regression import (
+    BIAS_COLUMN,
+    EXACT,
+    Draw,
+    RatingsByRow,
+    VectorPrior,
+    Vectors,
+)
 from lensfm.models.kernels.simd import padded_zeros
 
 MEAN = ""  # the name of the group of one constant column, whose weights are a block's mean
@@ -35,7 +42,7 @@ MEAN = ""  # the name of the group of one constant column, whose weights are a b
 RATINGS_IN_A_CHUNK = 12_000
 SESSIONS_IN_A_CHUNK = 8000
 MOST_CHUNKS = 128
-SOLVE_COST = 30  # of one row's Cholesky factorization, in ratings
+SOLVE_COST = 30  # of updating one vector, in ratings
 
 
 def _chunks(indptr: Array, row_cost: int, size: int, most: int) -> list[tuple[int, int]]:
@@ -191,13 +198,13 @@ class AlsState:
         shape = len(self.vectors), self.size - BIAS_COLUMN - 1
         self.vectors[:, BIAS_COLUMN + 1 : self.size] = std * rng.standard_normal(shape, np.float32)
 
-    def update_vectors(self, name: str, draw: Draw = EXACT) -> None:
-        """Update every vector of one block, with the other blocks fixed."""
+    def update_vectors(self, name: str, draw: Draw = EXACT, by_coordinate: bool = False) -> None:
+        """Update every vector of one block, as a whole or one coordinate at a time."""
         block = self.blocks[name]
         if self.sessions:
             block.ratings = block.ratings._replace(targets=block.sorted(self.targets))
-        vectors = kernels.Vectors(self.vectors, self.sqrt_precision, self.size)
-        rest = block.span.start, block.ratings, block.prior, draw, vectors
+        vectors = Vectors(self.vectors, self.sqrt_precision, self.size)
+        rest = block.span.start, block.ratings, block.prior, draw, vectors, by_coordinate
         parallel_map(lambda rows: kernels.update_vectors(rows[0], rows[1], *rest), block.chunks)
 
     def map_users(self, kernel: Callable[..., Any], *arguments: Array) -> list[Any]:

@@ -10,7 +10,7 @@ from scipy import sparse
 from lensfm.core.arrays import Array
 from lensfm.models.kernels import least_squares as kernels
 from lensfm.models.kernels.jit import sparse_rows
-from lensfm.models.kernels.least_squares import BIAS_COLUMN, EXACT
+from lensfm.models.kernels.regression import BIAS_COLUMN, EXACT
 from lensfm.models.kernels.simd import padded_zeros
 
 # The ridge and the power were chosen on validation items.

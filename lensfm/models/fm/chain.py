@@ -8,7 +8,7 @@ from lensfm.features.matrix import BlockMatrix
 from lensfm.features.names import SIDES
 from lensfm.models.fm.alternating import MOST_CHUNKS, AlsState, FactorBlock
 from lensfm.models.kernels import least_squares as kernels
-from lensfm.models.kernels.least_squares import BIAS_COLUMN, Draw
+from lensfm.models.kernels.regression import BIAS_COLUMN, Draw
 
 # Each lambda, and alpha, has the prior Gamma(1/2, rate = square / 2), as if one more value with
 # this square had been observed.
@@ -65,14 +65,15 @@ class Chain:
     def sweep(self) -> float:
         """Draw from the conditional posteriors in turn, and return the draw's training RMSE.
 
-        1. Each user's vector, then each item's, then each context's.
+        1. Each user's vector, then each item's, then each context's, one coordinate at a time.
         2. The session biases, and their precisions.
         3. The tau of the users or of the items, which take turns, and alpha.
         4. In each block, the features' weights, and then the lambdas.
         """
         state = self.state
         for name in state.blocks:
-            state.update_vectors(name, Draw(self.next_normals[name], self.relaxation))
+            draw = Draw(self.next_normals[name], self.relaxation)
+            state.update_vectors(name, draw, by_coordinate=True)
         rmse = state.update_residuals()
         if state.sessions:
             self._draw_sessions()

@@ -21,6 +21,7 @@ from lensfm.models.scaling import TargetScaling
 
 SPARSE_HISTORY = 20  # with fewer items for each user, `regularization: auto` is searched for
 RIDGES = (1.0, 2.0, 4.0, 8.0)
+OVER_RELAXATION = 1.2  # with which coordinate descent keeps up with exact solutions
 
 
 class ImplicitALS(IterativeRecommender):
@@ -28,7 +29,8 @@ class ImplicitALS(IterativeRecommender):
 
     Loss: (<p, q> - preference)^2 for each rating, `unobserved_weight` * <p, q>^2 for every pair,
     and for a user with n ratings a ridge in proportion to n + `unobserved_weight` * items; likewise
-    for an item. Update: each vector in turn becomes the exact minimum.
+    for an item. Update: coordinate descent (Bayer and others, 2017). The last update solves for
+    each user's vector exactly, so that it is the one that fold-in gives for the same history.
     """
 
     uses_order: ClassVar[bool] = False
@@ -54,6 +56,7 @@ class ImplicitALS(IterativeRecommender):
 
     def run(self, data: TrainingData) -> Iterator[Epoch]:
         from lensfm.models.fm.alternating import AlsState
+        from lensfm.models.kernels.regression import EXACT
 
         matrix = build_matrix(data.pairs, self.features)
         check_fit_memory(matrix, vector_bytes=24 * (self.rank + 16), rating_bytes=80)
@@ -79,11 +82,15 @@ class ImplicitALS(IterativeRecommender):
         def weights() -> FMWeights:
             return FMWeights(matrix, TargetScaling(), state.point_weights(), prior)
 
-        for _ in range(self.epochs):
+        over_relaxed = EXACT._replace(relaxation=OVER_RELAXATION)
+        for epoch in range(1, self.epochs + 1):
             for block, other in ((items, users), (users, items)):
                 with serial_blas():
                     block.shared_gram[:] = self.unobserved_weight * (
                         other.vectors.T @ other.vectors
                     )
-                state.update_vectors(block.name)
+                if epoch == self.epochs and block is users:
+                    state.update_vectors("user")
+                else:
+                    state.update_vectors(block.name, over_relaxed, by_coordinate=True)
             yield Epoch(None, weights)

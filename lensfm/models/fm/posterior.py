@@ -11,7 +11,8 @@ from lensfm.features.matrix import BlockMatrix
 from lensfm.features.names import SIDES
 from lensfm.models.fm.chain import Chain
 from lensfm.models.fm.weights import FMWeights, Prior
-from lensfm.models.kernels.least_squares import BIAS_COLUMN, update_mean
+from lensfm.models.kernels.least_squares import update_mean
+from lensfm.models.kernels.regression import BIAS_COLUMN
 from lensfm.models.scaling import TargetScaling
 
 PROBES = 2000  # random (user, item) pairs, whose scores show how far the draws really spread

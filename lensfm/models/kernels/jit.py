@@ -61,8 +61,8 @@ def sparse_rows(matrix: Any, first_column: int = 0) -> SparseRows:
 
 @cache
 def _cache_key(file: str) -> str:
-    """Hash all that a kernel's machine code depends on: its source, Numba and the processor."""
-    sources = [Path(file), Path(__file__), Path(__file__).with_name("simd.py")]
+    """Hash all that a kernel's machine code depends on: the sources, Numba and the processor."""
+    sources = [Path(file), *sorted(Path(__file__).parent.glob("*.py"))]
     target = f"{numba.__version__} {LANES} {_CPU_NAME} {_CPU_FEATURES}"
     content = b"".join(source.read_bytes() for source in sources) + target.encode()
     return hashlib.sha256(content).hexdigest()[:20]
@@ -116,7 +116,7 @@ class _RecoveringCache(FunctionCache):
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function on first use, without the GIL. It may call its file, this and simd.py."""
+    """Compile a function on first use, without the GIL. It may call any file of this folder."""
     compiled: Any = numba.njit(**_OPTIONS)(function)
     others = _config.CACHE_LOCATOR_CLASSES
     _config.CACHE_LOCATOR_CLASSES = f"{__name__}.{SourceHashLocator.__name__}"

@@ -10,10 +10,11 @@ import numpy as np
 
 from lensfm.core.arrays import Array
 from lensfm.models.kernels.jit import SparseRows, entries, inline, kernel, random_below
-from lensfm.models.kernels.simd import lanes, load, splat, store, total
+from lensfm.models.kernels.simd import LINE, lanes, load, prefetch, splat, store, total
 
 # The columns of `Parameters.scalars`. An update multiplies the old weights by WEIGHT_DECAY.
 BIAS, BIAS_RATE, RATE, WEIGHT_DECAY = range(4)
+PREFETCH_DISTANCE = 4  # in ratings
 
 
 class Parameters(NamedTuple):
@@ -170,13 +171,16 @@ def fm_steps(rows: Array, targets: Array, design: Design, parameters: Parameters
 
 @inline
 def _svdpp_steps(
-    u: int, z: int, items: Array, targets: Array, scalars: Array, factors: Array
+    u: int, z: int, rows: Array, targets: Array, scalars: Array, factors: Array
 ) -> float:
     """Do `fm_steps` for one user, whose only columns are their id u and their implicit sum z."""
     squared_error, width = np.float32(0), factors.shape[1]
     decay_u, decay_z = scalars[u, WEIGHT_DECAY], scalars[z, WEIGHT_DECAY]
     for r in range(len(targets)):
-        i, products = items[r], splat(0)
+        i, products = rows[r, 1], splat(0)
+        later = rows[np.uint64(min(r + PREFETCH_DISTANCE, len(targets) - 1)), 1]
+        for f in range(0, width, LINE):
+            prefetch(factors, later, f)
         for f in lanes(width):
             products += (load(factors, u, f) + load(factors, z, f)) * load(factors, i, f)
         error = (
@@ -200,14 +204,14 @@ def _svdpp_steps(
 def _sum_members(sums: ImplicitSums, owner: int, scalars: Array, factors: Array) -> None:
     (indptr, columns, values), column = sums.members, sums.first_column + owner
     bias = np.float32(0)
-    for n in entries(indptr, owner):
-        bias += values[n] * scalars[columns[n], BIAS]
-    scalars[column, BIAS] = bias
     for f in lanes(factors.shape[1]):
-        summed = splat(0)
-        for n in entries(indptr, owner):
-            summed += values[n] * load(factors, columns[n], f)
-        store(factors, column, f, summed)
+        store(factors, column, f, splat(0))
+    for n in entries(indptr, owner):
+        member, x = columns[n], values[n]
+        bias += x * scalars[member, BIAS]
+        for f in lanes(factors.shape[1]):
+            store(factors, column, f, load(factors, column, f) + x * load(factors, member, f))
+    scalars[column, BIAS] = bias
 
 
 @kernel
@@ -224,18 +228,48 @@ def _spread_change(
     decay: np.float32,
     before: Array,
     bias_before: np.float32,
-    parameters: Parameters,
+    scalars: Array,
+    factors: Array,
 ) -> None:
     """Give each member its share of what the steps added to the owner's sum, and decay it."""
     (indptr, columns, values), column = sums.members, sums.first_column + owner
-    scalars, factors = parameters
     bias_change = scalars[column, BIAS] - decay * bias_before
-    for n in entries(indptr, owner):
-        scalars[columns[n], BIAS] = decay * scalars[columns[n], BIAS] + values[n] * bias_change
+    change = before  # which is not needed again
     for f in lanes(factors.shape[1]):
-        change = load(factors, column, f) - decay * load(before, 0, f)
-        for n in entries(indptr, owner):
-            store(factors, columns[n], f, decay * load(factors, columns[n], f) + values[n] * change)
+        store(change, 0, f, load(factors, column, f) - decay * load(before, 0, f))
+    for n in entries(indptr, owner):
+        member, x = columns[n], values[n]
+        scalars[member, BIAS] = decay * scalars[member, BIAS] + x * bias_change
+        for f in lanes(factors.shape[1]):
+            store(factors, member, f, decay * load(factors, member, f) + x * load(change, 0, f))
+
+
+@inline
+def _implicit_steps(
+    owners: Array,
+    indptr: Array,
+    rows: Array,
+    targets: Array,
+    sums: ImplicitSums,
+    design: Design | None,
+    scalars: Array,
+    factors: Array,
+    before: Array,
+) -> float:
+    squared_error = 0.0
+    for owner in owners:
+        column, own = sums.first_column + owner, slice(indptr[owner], indptr[owner + 1])
+        _sum_members(sums, owner, scalars, factors)
+        bias_before = scalars[column, BIAS]
+        for f in lanes(factors.shape[1]):
+            store(before, 0, f, load(factors, column, f))
+        if design is None:
+            squared_error += _svdpp_steps(owner, column, rows[own], targets[own], scalars, factors)
+        else:
+            squared_error += fm_steps(rows[own], targets[own], design, Parameters(scalars, factors))
+        decay = np.float32(scalars[column, WEIGHT_DECAY] ** (own.stop - own.start))
+        _spread_change(sums, owner, decay, before, bias_before, scalars, factors)
+    return squared_error
 
 
 @kernel
@@ -255,25 +289,12 @@ def implicit_steps(
     Without a `design` the model is plain SVD++, and `rows` has each rating's two id columns.
     """
     scalars, factors = parameters
-    squared_error = 0.0
     before = np.empty((1, factors.shape[1]), np.float32)
-    for owner in owners:
-        column, own = sums.first_column + owner, slice(indptr[owner], indptr[owner + 1])
-        _sum_members(sums, owner, scalars, factors)
-        before[0], bias_before = factors[column], scalars[column, BIAS]
-        if design is not None:
-            squared_error += fm_steps(rows[own], targets[own], design, parameters)
-        elif factors.shape[1] == 32 and scalars.shape[1] == 4:
-            squared_error += _svdpp_steps(
-                owner, column, rows[own, 1], targets[own], scalars, factors
-            )
-        else:
-            squared_error += _svdpp_steps(
-                owner, column, rows[own, 1], targets[own], scalars, factors
-            )
-        decay = np.float32(scalars[column, WEIGHT_DECAY] ** (own.stop - own.start))
-        _spread_change(sums, owner, decay, before, bias_before, parameters)
-    return squared_error
+    if factors.shape[1] == 32 and scalars.shape[1] == 4:
+        return _implicit_steps(
+            owners, indptr, rows, targets, sums, design, scalars, factors, before
+        )
+    return _implicit_steps(owners, indptr, rows, targets, sums, design, scalars, factors, before)
 
 
 @kernel

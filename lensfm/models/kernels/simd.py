@@ -103,6 +103,31 @@ def prefetch(_typing: Any, table: Any, row: Any, column: Any) -> Any:
 
 
 @intrinsic
+def transpose_tile(_typing: Any, source: Any, row: Any, column: Any, target: Any, at: Any) -> Any:
+    """Transpose the 4 x 4 tile at `source[row, column]` into that at `target[column, at]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def address(table: int, row: int, step: int, column: int) -> Any:
+            first = context.cast(builder, arguments[row], signature.args[row], types.intp)
+            kinds = types.void(signature.args[table], types.intp, signature.args[column])
+            values = arguments[table], builder.add(first, first.type(step)), arguments[column]
+            pointer = _address(context, builder, kinds, values)
+            return builder.bitcast(pointer, ir.VectorType(ir.FloatType(), 4).as_pointer())
+
+        rows = [builder.load(address(0, 1, n, 2), align=4) for n in range(4)]
+        for _ in range(2):  # interleaving the rows twice transposes them
+            rows = [
+                builder.shuffle_vector(rows[n], rows[n + 2], ir.VectorType(_INDEX, 4)(picked))
+                for n in range(2)
+                for picked in ([0, 4, 1, 5], [2, 6, 3, 7])
+            ]
+        for n, each in enumerate(rows):
+            builder.store(each, address(3, 2, n, 4), align=4)
+
+    return types.void(source, row, column, target, at), generate
+
+
+@intrinsic
 def splat(_typing: Any, scalar: Any) -> Any:
     """Return a vector with this value in every lane."""
 
