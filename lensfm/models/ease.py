@@ -1,7 +1,7 @@
 """EASE (Steck, 2019): a weight for each history item and target item, in closed form."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -66,22 +66,30 @@ class EaseModel(Scorer):
         inputs = Histories(Csr(history.items.indptr, row), x)
         return inputs.keep((row != UNKNOWN) & (decayed >= NEGLIGIBLE))
 
-    def _scores(self, queries: Queries) -> Iterator[Array]:
-        for rows, x in self._inputs(queries):
-            terms = self.weights[rows].astype(np.float32) * x[:, None]
-            yield np.bincount(self.neighbours[rows].ravel(), terms.ravel(), len(self.items))
+    @cached_property
+    def _float32_weights(self) -> Array:
+        return self.weights.astype(np.float32)
+
+    @cached_property
+    def _neighbour_items(self) -> Array:
+        return self.items.take(self.neighbours)
+
+    def _scores(self, queries: Queries, columns: Array, n_columns: int) -> Array:
+        """Return xB as [queries, n_columns], where the kept entries of B are in these `columns`."""
+        scores = np.zeros((len(queries), n_columns), np.float32)
+        for out, (rows, x) in zip(scores, self._inputs(queries), strict=True):
+            terms = self._float32_weights[rows] * x[:, None].astype(np.float32)
+            np.add.at(out, columns[rows].ravel().astype(np.intp), terms.ravel())
+        return scores
 
     def score_items(self, queries: Queries) -> Array:
-        scores = np.zeros((len(queries), queries.n_items), np.float32)
-        for out, own in zip(scores, self._scores(queries), strict=True):
-            out[self.items] = own
-        return scores
+        return self._scores(queries, self._neighbour_items, queries.n_items)
 
     def predict(self, pairs: Pairs) -> Array:
         column = positions_of(self.items, len(pairs.index.items) + 1)
 
         def look_up(queries: Queries, query: Array, item: Array) -> Array:
-            scores = np.array(list(self._scores(queries)), np.float32)
+            scores = self._scores(queries, self.neighbours, len(self.items))
             return np.where(column[item] == UNKNOWN, 0, scores[query, column[item]])
 
         return predict_by_query(pairs, len(self.items), look_up)

@@ -54,10 +54,13 @@ class ScoreBounds:
     def _radii(self, vectors: Array) -> Array:
         return np.asarray(np.linalg.norm((vectors - self.query_mean) * self.varies, axis=1))
 
-    def shortlist(self, candidates: Array, size: int) -> Shortlist:
-        """Choose the candidate items whose bound is highest for a typical query."""
+    def shortlists(self, candidates: Array, sizes: list[int]) -> list[Shortlist]:
+        """Choose, for each size, the candidate items whose bound is highest for a typical query."""
         bounds = (self.mean_scores + self.typical_radius * self.lengths)[candidates]
-        chosen, others = np.split(candidates[np.argsort(-bounds, kind="stable")], [size])
+        ranked = candidates[np.argsort(-bounds, kind="stable")]
+        return [self._shortlist(ranked[:size], ranked[size:]) for size in sizes]
+
+    def _shortlist(self, chosen: Array, others: Array) -> Shortlist:
         items, means, lengths = np.sort(chosen), self.mean_scores[others], self.lengths[others]
         best = [np.max(means + radius * lengths, initial=-np.inf) for radius in self.radii]
         positions = positions_of(items, self.columns.shape[1])
@@ -87,7 +90,7 @@ def pruned_batches(ranker: Ranker) -> Iterator[TopItems] | None:
         if sample is None:
             return None
         bounds = ScoreBounds(*sample)
-    shortlists = [bounds.shortlist(candidates, size) for size in sizes]
+    shortlists = bounds.shortlists(candidates, sizes)
 
     def work(rows: Array) -> TopItems:
         own = queries.take(rows)

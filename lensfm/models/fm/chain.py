@@ -54,7 +54,7 @@ class Chain:
             block.precision[BIAS_COLUMN] = INITIAL_PRECISION["bias"]
             block.group_precision[:] = INITIAL_PRECISION["feature"]
         for session in state.sessions.values():
-            session.precision = INITIAL_PRECISION["session"]
+            session.precision = float(INITIAL_PRECISION["session"])
         self.alpha, self.tau = 1.0, np.ones(len(state.vectors))
         # The normals of each block's next update are drawn ahead, while blocks run side by side.
         self.next_normals = {

@@ -18,7 +18,7 @@ from lensfm.models.kernels.regression import (
     factor_product,
     round_up,
 )
-from lensfm.models.kernels.simd import LINE, lanes, load, store
+from lensfm.models.kernels.simd import LINE, lanes, load, prefetch_ahead, store
 
 # A larger regression would leave the processor's cache, so it is solved from its normal equations.
 MOST_COORDINATE_FLOATS = 1 << 20
@@ -118,6 +118,7 @@ def update_features(
         for n in entries(indptr, j):
             row, weighted = rows[n], values[n] * row_precision[rows[n]]
             squares += weighted * values[n]
+            prefetch_ahead(id_weights, rows, n)
             for f in lanes(width):
                 store(sums, 0, f, load(sums, 0, f) + weighted * load(id_weights, row, f))
         for i in range(BIAS_COLUMN, size):

@@ -10,12 +10,11 @@ import numpy as np
 
 from lensfm.core.arrays import Array
 from lensfm.models.kernels.jit import LANES, inline
-from lensfm.models.kernels.simd import lanes, load, prefetch, splat, store, total
+from lensfm.models.kernels.simd import lanes, load, prefetch_ahead, splat, store, total
 
 BIAS_COLUMN = 1
 BATCH = 128  # of ratings, gathered so that they stay in the first-level cache
 PADDING = 2 * LANES  # a batch is filled up with zero rows to a multiple of this
-PREFETCH_DISTANCE = 12  # in ratings
 
 
 class Vectors(NamedTuple):
@@ -95,11 +94,10 @@ def gather_rows(
     for n in range(count):
         r = np.uint64(start + n)
         first = others[r, 0]
+        prefetch_ahead(values, others[:, 0], r)
         root, target = own_root * sqrt_precision[first], targets[r] - values[first, BIAS_COLUMN]
         if others.shape[1] == 1:
-            later = others[np.uint64(min(start + n + PREFETCH_DISTANCE, len(targets) - 1)), 0]
             for f in lanes(width):
-                prefetch(values, later, f)
                 store(batch, n, f, root * load(values, first, f))
         else:
             root *= sqrt_precision[others[r, 1]]  # only users and items have one, and come first

@@ -10,11 +10,10 @@ import numpy as np
 
 from lensfm.core.arrays import Array
 from lensfm.models.kernels.jit import SparseRows, entries, inline, kernel, random_below
-from lensfm.models.kernels.simd import LINE, lanes, load, prefetch, splat, store, total
+from lensfm.models.kernels.simd import lanes, load, prefetch_ahead, splat, store, total
 
 # The columns of `Parameters.scalars`. An update multiplies the old weights by WEIGHT_DECAY.
 BIAS, BIAS_RATE, RATE, WEIGHT_DECAY = range(4)
-PREFETCH_DISTANCE = 4  # in ratings
 
 
 class Parameters(NamedTuple):
@@ -178,9 +177,7 @@ def _svdpp_steps(
     decay_u, decay_z = scalars[u, WEIGHT_DECAY], scalars[z, WEIGHT_DECAY]
     for r in range(len(targets)):
         i, products = rows[r, 1], splat(0)
-        later = rows[np.uint64(min(r + PREFETCH_DISTANCE, len(targets) - 1)), 1]
-        for f in range(0, width, LINE):
-            prefetch(factors, later, f)
+        prefetch_ahead(factors, rows[:, 1], r)
         for f in lanes(width):
             products += (load(factors, u, f) + load(factors, z, f)) * load(factors, i, f)
         error = (

@@ -20,6 +20,7 @@ from lensfm.models.kernels.jit import LANES, inline
 intrinsic: Callable[[Any], Any] = extending.intrinsic  # callers leave its first argument out
 
 LINE = 16  # floats in a cache line
+PREFETCH_DISTANCE = 8  # in rows
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INDEX = ir.IntType(32)
 
@@ -88,7 +89,7 @@ def store(_typing: Any, table: Any, row: Any, column: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_typing: Any, table: Any, row: Any, column: Any) -> Any:
+def _prefetch_line(_typing: Any, table: Any, row: Any, column: Any) -> Any:
     """Start fetching `table[row, column]` into the processor's cache."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -167,6 +168,14 @@ def sqrt(_typing: Any, vector: Any) -> Any:
 def lanes(width: int) -> range:
     """Return the first column of each vector in a row of this width."""
     return range(0, width, LANES)
+
+
+@inline
+def prefetch_ahead(table: Array, rows: Array, n: Any) -> None:
+    """Start fetching the row that a loop over `table[rows[n]]` will soon need into the cache."""
+    row = rows[np.uint64(min(np.int64(n) + PREFETCH_DISTANCE, len(rows) - 1))]
+    for column in range(0, table.shape[1], LINE):
+        _prefetch_line(table, row, column)
 
 
 def _define(instruction: str, *operators: Callable[..., Any]) -> None:
