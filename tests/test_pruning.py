@@ -19,7 +19,7 @@ def test_no_item_off_the_shortlist_scores_above_the_bound(seed, size, spread):
     columns = np.float32(rng.normal(size=(5, 50)) * rng.exponential(size=50))
     columns[0] = 1
     bounds = pruning.ScoreBounds(vectors[:9], columns)
-    shortlist = bounds.shortlist(np.arange(50), size)
+    (shortlist,) = bounds.shortlists(np.arange(50), [size])
     others = np.delete(vectors @ columns, shortlist.items, axis=1)
     assert (others.max(axis=1, initial=-np.inf) <= bounds.outside(shortlist, vectors)).all()
 

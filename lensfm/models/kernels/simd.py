@@ -173,9 +173,9 @@ def lanes(width: int) -> range:
 @inline
 def prefetch_ahead(table: Array, rows: Array, n: Any) -> None:
     """Start fetching the row that a loop over `table[rows[n]]` will soon need into the cache."""
-    row = rows[np.uint64(min(np.int64(n) + PREFETCH_DISTANCE, len(rows) - 1))]
+    later = min(np.int64(n) + PREFETCH_DISTANCE, np.int64(len(rows) - 1))
     for column in range(0, table.shape[1], LINE):
-        _prefetch_line(table, row, column)
+        _prefetch_line(table, rows[np.uint64(later)], column)
 
 
 def _define(instruction: str, *operators: Callable[..., Any]) -> None:
