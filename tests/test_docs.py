@@ -9,7 +9,7 @@ import sys
 
 import pytest
 import yaml
-from helpers import ROOT, Workspace
+from helpers import ROOT, Workspace, small
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL_DATA = "ml-latest-small" if os.environ.get("MOVIELENS_MIRROR") else "ml-100k"
@@ -30,13 +30,15 @@ def merged(old, new):
     return old | {key: merged(old.get(key), value) for key, value in new.items()}
 
 
-def drop_unused_models(root, examples):
-    """Spare the fits that new data or a new split would cause, of models that no example names."""
+def shorten_fits(root, examples):
+    """For a page with new data or a new split, keep the models that it names, with few epochs."""
     params = yaml.safe_load((root / "params.yaml").read_text())
     used = {"mf", *re.findall(r"\w+", examples)}
     if "lensfm recommend" in examples:
         used.add(params["recommend"]["model"])
-    params["models"] = {name: entry for name, entry in params["models"].items() if name in used}
+    params["models"] = {
+        name: small(entry) for name, entry in params["models"].items() if name in used
+    }
     (root / "params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
 
 
@@ -48,7 +50,7 @@ def test_examples(page, default_project, tmp_path):
     blocks = BLOCK.findall(page.read_text())
     examples = "".join(text for _, text in blocks)
     if re.search(r"^(dataset|split):", examples, re.MULTILINE):
-        drop_unused_models(root, examples)
+        shorten_fits(root, examples)
     for language, text in blocks:
         # Without a mirror, ml-100k is the only release that a package index has.
         text = text.replace("dataset: ml-latest-small", f"dataset: {TUTORIAL_DATA}")
