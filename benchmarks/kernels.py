@@ -45,8 +45,9 @@ def kernel_rows() -> Iterator[Row]:
             ("SGD, MF", "GB/s", 4 * ROW_BYTES * ratings, epoch("sgd", IDS)),
             ("SGD, FM with genres", "GB/s", 2 * ROW_BYTES * genres, epoch("sgd", [*IDS, "genres"])),
             ("SGD, SVD++", "GB/s", 9 * ROW_BYTES * ratings, epoch("sgd", [*IDS, "history"])),
+            # For each side, a rating's row is read, written transposed, and read in two passes.
+            ("Gibbs", "GB/s", 8 * ROW_BYTES * ratings, epoch("gibbs", IDS)),
             ("ALS", "GFLOP/s", normal_equations, epoch("als", IDS)),
-            ("Gibbs", "GFLOP/s", normal_equations, epoch("gibbs", IDS)),
             ("Top 10", "GFLOP/s", 2 * size * users * items, ranking),
         ):
             rate, limit = work / seconds, limits[unit]
