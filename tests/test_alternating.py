@@ -10,7 +10,7 @@ from lensfm.features.matrix import build_matrix
 from lensfm.models.fm.alternating import AlsState
 from lensfm.models.fm.chain import Chain
 from lensfm.models.kernels.least_squares import MOST_COORDINATE_FLOATS
-from lensfm.models.kernels.regression import Draw
+from lensfm.models.kernels.regression import EXACT, Draw
 
 
 def regression(matrix, state, user):
@@ -26,9 +26,9 @@ def regression(matrix, state, user):
 
 @pytest.mark.parametrize("rank", [0, 5, 14, 16, 32, 67])
 @pytest.mark.parametrize("groups", [IDS, [*IDS, "day"], [*IDS, "day", "context"]])
-@pytest.mark.parametrize("by_coordinate", [False, True])
-def test_each_vector_is_its_ridge_regressions_solution(rank, groups, by_coordinate):
-    """By coordinate, that is one Gauss-Seidel step on the normal equations."""
+@pytest.mark.parametrize(("by_coordinate", "relaxation"), [(False, 1.0), (True, 1.4)])
+def test_each_vector_is_its_ridge_regressions_solution(rank, groups, by_coordinate, relaxation):
+    """By coordinate, it takes one step of successive over-relaxation on the normal equations."""
     ratings = lensfm.generate(1500, 10, 600)[0]
     ratings = ratings.assign(a=ratings.item % 3, b=ratings.timestamp % 2)
     features = features_of(ratings, context=["a", "b"])
@@ -44,14 +44,17 @@ def test_each_vector_is_its_ridge_regressions_solution(rank, groups, by_coordina
     root = np.random.default_rng(1).normal(0, 0.3, (rank + 1, rank + 1))
     users.shared_gram[1 : state.size, 1 : state.size] = root @ root.T
     before = state.vectors[:, 1 : state.size].astype(float)
-    state.update_vectors("user", by_coordinate=by_coordinate)
+    state.update_vectors("user", EXACT._replace(relaxation=relaxation), by_coordinate)
     for user in range(10):
         design, targets = regression(matrix, state, user)
         rated = features.ratings.item[features.ratings.user == user]
         weighted = design.T * (roots[user] * roots[items.span][rated]) ** 2
         gram = weighted @ design + np.eye(rank + 1) + root @ root.T
-        held = np.triu(gram, 1) * by_coordinate
-        expected = np.linalg.solve(gram - held, weighted @ targets + 0.1 - held @ before[user])
+        solved = (
+            np.tril(gram, -1) + np.diag(gram.diagonal() / relaxation) if by_coordinate else gram
+        )
+        step = np.linalg.solve(solved, weighted @ targets + 0.1 - gram @ before[user])
+        expected = before[user] + step
         assert state.vectors[user, 1 : state.size] == pytest.approx(expected, abs=2e-3)
 
 
@@ -100,16 +103,16 @@ def test_a_vector_with_very_many_ratings_is_solved_as_a_whole():
     assert found[0].any() and np.array_equal(*found)
 
 
-@pytest.mark.parametrize("by_coordinate", [False, True])
-def test_draws_of_factors_match_their_closed_form_conditional(by_coordinate):
+@pytest.mark.parametrize(("by_coordinate", "relaxation"), [(False, 1.0), (True, 1.5)])
+def test_draws_of_factors_match_their_closed_form_conditional(by_coordinate, relaxation):
     features = features_of(lensfm.generate(30, 3, 30)[0])
     matrix = build_matrix(features, IDS)
     state = AlsState(matrix, 3, np.float32(features.ratings.value), False)
     rng, draws = np.random.default_rng(0), []
     state.initialize(rng, 0.7)
     for _ in range(8000):
-        draw = Draw(rng.standard_normal((3, 5), np.float32), 1.0)
-        state.update_vectors("user", draw, by_coordinate)
+        noise = rng.standard_normal((3, 5), np.float32) * (2 / relaxation - 1) ** 0.5
+        state.update_vectors("user", Draw(noise, relaxation), by_coordinate)
         draws.append(state.vectors[0, 1:5].copy())
     design, targets = regression(matrix, state, 0)
     covariance = np.linalg.inv(design.T @ design + np.eye(4))

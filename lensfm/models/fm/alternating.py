@@ -5,8 +5,8 @@ vectors fixed. The other features of a user or item enter through a hierarchical
 prior: they are regressed on those vectors, and give each its prior mean. A vector less that
 mean is the weights of the id. That is the FM without the pairs of two features of one block.
 
-Without noise an update is the least-squares solution. With noise it is a draw from the conditional
-posterior, which is the normal distribution around that solution.
+Without noise, an update of a vector or of one coordinate is its least-squares solution. With noise
+it is a draw from the conditional posterior, which is the normal distribution around that solution.
 """
 
 from collections.abc import Callable
@@ -199,7 +199,10 @@ class AlsState:
         self.vectors[:, BIAS_COLUMN + 1 : self.size] = std * rng.standard_normal(shape, np.float32)
 
     def update_vectors(self, name: str, draw: Draw = EXACT, by_coordinate: bool = False) -> None:
-        """Update every vector of one block, as a whole or one coordinate at a time."""
+        """Update every vector of one block, as a whole or one coordinate at a time.
+
+        A vector with very many ratings is always updated as a whole; see MOST_COORDINATE_FLOATS.
+        """
         block = self.blocks[name]
         if self.sessions:
             block.ratings = block.ratings._replace(targets=block.sorted(self.targets))

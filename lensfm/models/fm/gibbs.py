@@ -44,7 +44,7 @@ class Gibbs(RatingRecommender):
         allowed = max(MIN_FLOAT_BUDGET, self.max_floats_per_rating * len(data.dataset.ratings))
         per_row = int(allowed / (data.n_users + data.n_items))
         snapshots = int(np.clip(per_row // (self.rank + 1), min(2, self.snapshots), self.snapshots))
-        # The kernels pad a row's rank + 2 columns to a multiple of 16, so such ranks waste none.
+        # A row's rank + 2 columns are padded to a multiple of 8 or 16, and such ranks waste none.
         cheap_rank = (per_row // snapshots + 1) // 16 * 16 - 2
         fits = snapshots * (self.rank + 1) <= per_row
         rank = self.rank if fits else min(self.rank, max(SMALLEST_RANK, cheap_rank))

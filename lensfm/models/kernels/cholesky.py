@@ -31,12 +31,12 @@ def _add_gram(gram: Array, batch: Array, count: int, size: int) -> None:
                 a4, a5, a6, a7 = a4 + x[4] * row, a5 + x[5] * row, a6 + x[6] * row, a7 + x[7] * row
             for n, summed in enumerate((a0, a1, a2, a3, a4, a5, a6, a7)):
                 store(gram, i + n, f, load(gram, i + n, f) + summed)
-    if in_eights < size:  # the usual ranks are multiples of 8, and leave two rows
+    if in_eights < size:  # a rank that is a multiple of 8 leaves two rows
         i = in_eights
         for f in lanes(i + 1):
             a0, a1, a2, a3 = splat(0), splat(0), splat(0), splat(0)
             a4, a5, a6, a7 = splat(0), splat(0), splat(0), splat(0)
-            for n in range(0, count, 4):
+            for n in range(0, count, 4):  # past `count`, the batch is padded with zeros
                 r0, r1 = load(batch, n, f), load(batch, n + 1, f)
                 r2, r3 = load(batch, n + 2, f), load(batch, n + 3, f)
                 y = batch[n : n + 4, i : i + 2]

@@ -22,7 +22,7 @@ from lensfm.models.kernels.regression import (
 from lensfm.models.kernels.simd import lanes, load, splat, store, total, transpose_tile
 
 RESIDUALS = 0  # the row of `columns`
-# The rows of `terms`, which has a value for each coordinate.
+# The rows of the scratch array `terms`, which hold for each coordinate the parts of its update.
 STEP_SIZE, PRIOR_AND_NOISE, SHARED_PRODUCT = range(3)
 
 
@@ -62,7 +62,7 @@ def _subtract_and_multiply(
 @inline
 def _add_shared_product(terms: Array, shared_gram: Array, i: int, change: np.float32) -> None:
     """Keep `shared_gram @ vector` up to date with a change of coordinate i."""
-    if shared_gram[i, i]:
+    if shared_gram[i, i]:  # otherwise the whole row is zero, as it is outside implicit ALS
         for f in lanes(terms.shape[1]):
             product = load(terms, SHARED_PRODUCT, f) + change * load(shared_gram, i, f)
             store(terms, SHARED_PRODUCT, f, product)
@@ -80,19 +80,22 @@ def update_coordinates(
     columns: Array,
     terms: Array,
 ) -> None:
-    """Update the vector of a block's `row`, which is row `own` of all blocks, in one pass.
+    """Update the vector of a block's `row`, which is row `own` of all blocks.
 
     With the column x, the residuals e, the prior's precision p and mean m, and the shared Gram
     matrix G, coordinate i has the conditional variance s = 1 / (x'x + p + G_ii) and the conditional
-    mean w_i + s * (x'e + p * (m - w_i) - (Gw)_i).
+    mean w_i + s * (x'e + p * (m - w_i) - (Gw)_i). Each in turn takes the step that `Draw` gives.
     """
     values, relaxation = vectors.values, np.float32(draw.relaxation)
     precision_scale = prior.precision_scales[row]
     length = _gather_columns(row, own, ratings, vectors, batch, columns)
     for f in lanes(values.shape[1]):
         store(terms, SHARED_PRODUCT, f, splat(0))
+    # Turn the targets into residuals, and compute all that the other updates don't change.
     for i in range(BIAS_COLUMN, vectors.size):
-        squares = _subtract_and_multiply(columns, length, i, values[own, i], i, i)
+        squares = _subtract_and_multiply(
+            columns, length, changed=i, change=values[own, i], left=i, right=i
+        )
         _add_shared_product(terms, prior.shared_gram, i, values[own, i])
         ridge = prior.precision[i] * precision_scale
         precision = squares + ridge + prior.shared_gram[i, i]
@@ -100,6 +103,7 @@ def update_coordinates(
         terms[PRIOR_AND_NOISE, i] = ridge * (prior.means[row, i] - values[own, i])
         if len(draw.noise):
             terms[PRIOR_AND_NOISE, i] += draw.noise[row, i] * np.sqrt(precision)
+    # A change reaches the residuals in the next coordinate's pass, so the first pass has none.
     changed, change = BIAS_COLUMN, np.float32(0)
     for i in range(BIAS_COLUMN, vectors.size):
         slope = terms[PRIOR_AND_NOISE, i] - terms[SHARED_PRODUCT, i]

@@ -61,6 +61,7 @@ def update_vectors(
     batch, gram = _aligned_zeros(BATCH, width), _aligned_zeros(width, width)
     solution, terms = _aligned_zeros(1, width), _aligned_zeros(3, width)
     # Rows that are an odd number of cache lines long don't compete for the same cache sets.
+    # Two lines are a multiple of PADDING, so the padded ratings fit too.
     columns = _aligned_zeros(width, round_up(longest, 2 * LINE) + LINE)
     for row in range(first, end):
         own = offset + row

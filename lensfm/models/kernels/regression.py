@@ -1,7 +1,7 @@
 """The ridge regression for one user's, item's or context's vector, with all other vectors fixed.
 
 A vector's columns are [0, bias, factors..., padding]. In a row of a regression, column 0 holds the
-target, so that one product of the rows gives both the Gram matrix and the right-hand side.
+target, so that the targets are gathered, multiplied and transposed along with the inputs.
 """
 
 from typing import NamedTuple
@@ -13,8 +13,8 @@ from lensfm.models.kernels.jit import LANES, inline
 from lensfm.models.kernels.simd import lanes, load, prefetch_ahead, splat, store, total
 
 BIAS_COLUMN = 1
-BATCH = 128  # of ratings, gathered so that they stay in the first-level cache
 PADDING = 2 * LANES  # a batch is filled up with zero rows to a multiple of this
+BATCH = 128  # of ratings, which stay in the first-level cache; a multiple of PADDING
 
 
 class Vectors(NamedTuple):
@@ -43,7 +43,10 @@ class VectorPrior(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """The new value is old + relaxation * (solution + noise * its standard deviation - old)."""
+    """The new value is old + relaxation * (solution + noise * its standard deviation - old).
+
+    For a draw from the posterior, the noise is normal with a variance of 2 / relaxation - 1.
+    """
 
     noise: Array  # empty for the solution itself
     relaxation: float
