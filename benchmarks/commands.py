@@ -186,11 +186,12 @@ def version_rows() -> Iterator[Row]:
     seven = new_project("ml-100k")
     set_param(seven, "models", yaml.safe_load((before / "params.yaml").read_text())["models"])
     runs = [(before, paths[0]), (seven, paths[1]), (now, paths[1])]
-    rounds = [
-        [_seconds(p, "dvc repro --force --no-run-cache", 1, PATH=path) for p, path in runs]
-        for _ in range(2)
-    ]
-    old, with_seven, with_ten = np.min(rounds, axis=0)
+    for project, path in runs:  # so that each timed run has compiled kernels and a whole dvc.lock
+        call(project, "dvc", "repro", PATH=path)
+    old, with_seven, with_ten = (
+        _seconds(project, "dvc repro --force --no-run-cache", 1, PATH=path)
+        for project, path in runs
+    )
     yield row(
         "`dvc repro --force --no-run-cache`, the seven models of 0.1, ml-100k",
         old,
