@@ -72,13 +72,14 @@ class HeldPrecisions(Chain):
         pass
 
 
-def test_sweeps_draw_from_the_closed_form_posterior_of_a_linear_model():
+@pytest.mark.parametrize("over_relaxation", [1.0, 1.8])
+def test_sweeps_draw_from_the_closed_form_posterior_of_a_linear_model(over_relaxation):
     """With the precisions held, the posterior of all biases is one known Gaussian."""
     ratings, items, _ = lensfm.generate(60, 10, 12, seed=2)
     features = features_of(ratings, items)
     matrix = build_matrix(features, [*IDS, "genres", "session"])
     targets = np.float32(features.ratings.value - 3.5)
-    chain, draws = HeldPrecisions(matrix, 0, targets, 0, 1.8, 50), []
+    chain, draws = HeldPrecisions(matrix, 0, targets, 0, over_relaxation, 50), []
     for _ in range(30_000):
         chain.sweep()
         draws.append(
