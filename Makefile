@@ -1,7 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEERS := .venv-peers
-BEFORE := .venv-0.1
 # The stages call `python`, so the environment must come first, as when it is activated.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 BIN := $(VENV)/bin
@@ -17,9 +16,9 @@ setup: $(VENV)/installed
 
 $(VENV)/installed: requirements.txt pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --requirement requirements.txt
+	$(BIN)/python -m pip install --quiet --only-binary :all: --requirement requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
-	$(BIN)/python -m compileall -q lensfm
+	$(BIN)/python -m compileall -q lensfm stages
 	touch $@
 
 test: setup
@@ -37,14 +36,8 @@ lint: setup
 		USER=$${USER:-lensfm} $(@D)/bin/python -m pip install --quiet $$peer || true; done
 	touch $@
 
-# Version 0.1, from this repository's history, for the table of what has become faster.
-$(BEFORE)/installed:
-	$(PYTHON) -m venv $(BEFORE)
-	$(BEFORE)/bin/python -m pip install --quiet --constraint requirements.txt "git+file://$(CURDIR)@3f24360"
-	touch $@
-
-bench: setup $(PEERS)/installed $(PEERS)-ranking/installed $(BEFORE)/installed
-	$(BIN)/python -m benchmarks.speed --peers $(PEERS) --before $(BEFORE) $(ARGS)
+bench: setup $(PEERS)/installed $(PEERS)-ranking/installed
+	$(BIN)/python -m benchmarks.speed --peers $(PEERS) $(ARGS)
 
 results: setup $(PEERS)/installed $(PEERS)-ranking/installed
 	$(BIN)/python -m benchmarks.accuracy --peers $(PEERS) $(ARGS)

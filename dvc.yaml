@@ -3,53 +3,59 @@ vars:
 
 stages:
   download:
-    cmd: python -m lensfm.stages.download
+    cmd: python -m stages.download
     params: [dataset]
-    deps: ["data/sources/${dataset}", "${code}"]
+    deps: [stages/download.py, "data/sources/${dataset}", "${code}"]
     outs: [data/raw]
 
   prepare:
-    cmd: python -m lensfm.stages.prepare
-    deps: ["data/sources/${dataset}", data/raw, "${code}"]
+    cmd: python -m stages.prepare
+    deps: [stages/prepare.py, "data/sources/${dataset}", data/raw, "${code}"]
     outs: [data/prepared]
 
   features:
-    cmd: python -m lensfm.stages.features
-    deps: [data/prepared, "${code}"]
+    cmd: python -m stages.features
+    deps: [stages/features.py, data/prepared, "${code}"]
     outs: [data/features]
 
   split:
-    cmd: python -m lensfm.stages.split
+    cmd: python -m stages.split
     params: [split]
-    deps: [data/features, "${code}"]
+    deps: [stages/split.py, data/features, "${code}"]
     outs: [data/split]
 
   check:
-    cmd: python -m lensfm.stages.check
+    cmd: python -m stages.check
     params: [models, evaluate]
-    deps: [data/features, plugins, "${code}"]
+    deps: [stages/check.py, data/features, plugins, "${code}"]
     outs: [data/checked]
 
   train:
     foreach: ${models}
     do:
-      cmd: python -m lensfm.stages.train ${key}
+      cmd: python -m stages.train ${key}
       params: ["models.${key}", split]
-      deps: [data/features, data/split, "data/checked/${key}.json", "${code}"]
+      deps: [stages/train.py, data/features, data/split, "data/checked/${key}.json", "${code}"]
       outs: ["data/models/${key}"]
 
   evaluate:
     foreach: ${models}
     do:
-      cmd: python -m lensfm.stages.evaluate ${key}
+      cmd: python -m stages.evaluate ${key}
       params: [evaluate]
-      deps: [data/features, data/split, "data/models/${key}", "${code}"]
+      deps: [stages/evaluate.py, data/features, data/split, "data/models/${key}", "${code}"]
       outs: ["data/scores/${key}"]
 
+  baselines:
+    cmd: python -m stages.baselines
+    params: [split, evaluate]
+    deps: [stages/baselines.py, data/features, data/split, "${code}"]
+    outs: [data/baselines]
+
   report:
-    cmd: python -m lensfm.stages.report
+    cmd: python -m stages.report
     params: [dataset, split, models, evaluate]
-    deps: [data/prepared/summary.json, data/features, data/split, data/scores, "${code}"]
+    deps: [stages/report.py, data/prepared/summary.json, data/prepared/source.json, data/scores, data/baselines, "${code}"]
     outs:
       - data/report
       - metrics/curves.csv: {cache: false}

@@ -4,6 +4,7 @@ split:
   method: random  # or fold, user_random, users, user_temporal, temporal, last, given
   test_fraction: 0.2
   seed: 0
+  ties: random  # equal times are in no order; `file` takes the order of the rows as real
   folds: 5  # these three are for method fold
   fold: 1
   shuffle: true
@@ -68,7 +69,7 @@ models:
     solver: ease
     regularization: 1.0
   rank_fm:
-    features: [item, item_attributes, user_attributes, history, recent]
+    features: [item, item_attributes, user_attributes, history, recent, trend, repeat, context]
     solver: softmax
     rank: auto
     epochs: auto
@@ -77,7 +78,7 @@ models:
   blend:
     solver: blend
     members:
-      - {features: [item, item_attributes, user_attributes, history, recent, context], solver: softmax}
+      - {features: [item, item_attributes, user_attributes, history, recent, trend, repeat, context], solver: softmax}
       - {features: [history, recent], solver: ease}
       - {features: [user, item], solver: ials}
 

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.common import IDS, Row, Task, best_time
 from lensfm.core.threads import one_thread, serial_blas
 from lensfm.features.matrix import build_matrix
-from lensfm.models.base import TrainingData
+from lensfm.interface.training_data import TrainingData
 from lensfm.models.registry import parse_entry
 from lensfm.topn.lists import recommend
 from lensfm.topn.ranking import Candidates

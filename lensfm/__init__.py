@@ -3,16 +3,18 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use: each stage is a process, and imports are most of a small run's time.
 _MODULES = {
     "fit": "lensfm.api",
     "load": "lensfm.api",
+    "solver": "lensfm.api",
     "evaluate": "lensfm.evaluation.external",
     "Model": "lensfm.serving.model",
-    "Recommender": "lensfm.models.base",
-    "Scorer": "lensfm.models.base",
+    "Recommender": "lensfm.interface.recommender",
+    "Scorer": "lensfm.interface.scorer",
+    "check_recommender": "lensfm.contract",
     "FMRegressor": "lensfm.estimator",
     "LensfmError": "lensfm.core.errors",
     "load_features": "lensfm.features.encoded",

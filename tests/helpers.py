@@ -15,12 +15,13 @@ from lensfm.data.splits import Partition, Split
 from lensfm.data.tables import from_frame
 from lensfm.data.validate import build_dataset
 from lensfm.evaluation.settings import Evaluation
-from lensfm.evaluation.testset import Predictions, TestSet
+from lensfm.evaluation.predictions import Predictions
+from lensfm.evaluation.testset import TestSet
 from lensfm.features.encoded import encode
 from lensfm.features.holdout import Holdout
-from lensfm.models.base import TrainingData
+from lensfm.interface.training_data import TrainingData
 from lensfm.models.registry import parse_entry
-from lensfm.models.trained import train
+from lensfm.models.fitting.training import train
 
 ROOT = Path(__file__).parents[1]
 DEFAULTS = yaml.safe_load((ROOT / "params.yaml").read_text())["models"]

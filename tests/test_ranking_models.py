@@ -15,14 +15,14 @@ from sklearn.linear_model import Ridge
 import lensfm
 from lensfm.data.splits import Split
 from lensfm.features.holdout import Holdout
-from lensfm.models import ease_weights
-from lensfm.models.fm.attribute_mapping import POPULARITY_POWER, RIDGE, map_unrated_items
-from lensfm.models.fm.softmax_training import (
+from lensfm.models.ease import weights as ease_weights
+from lensfm.models.softmax.attribute_mapping import POPULARITY_POWER, RIDGE, map_unrated_items
+from lensfm.models.softmax.training import (
     Hyperparameters,
     SoftmaxTrainer,
     inclusion_probabilities,
 )
-from lensfm.models.kernels.softmax import Encoder, Objective, Sequences, plan_batch
+from lensfm.models.softmax.kernels import Encoder, Objective, Sequences, plan_batch
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*most rated")
 

@@ -8,7 +8,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lensfm.core.command import without_pandas
 from lensfm.core.errors import LensfmError
 from lensfm.core.formatting import as_table, by_column
 
@@ -43,7 +42,7 @@ def metrics(
     lensfm metrics HEAD~1 --format latex --metric rmse --metric catalog_ndcg_at_k
     """
     from lensfm.core.project import METRICS, Project
-    from lensfm.data.freshness import source_changed
+    from lensfm.report.origin import changes_since
     from lensfm.report.tables import metrics_table
 
     project, path = Project.find(), METRICS / "intervals.json"
@@ -57,8 +56,9 @@ def metrics(
             raise files.no_results() from None
     elif (project.root / path).exists():
         content = (project.root / path).read_bytes()
-        if source_changed(project):
-            print("the data has changed since these metrics; run `dvc repro`", file=sys.stderr)
+        origin = json.loads(content).get("origin")
+        if changed := " and ".join(changes_since(origin, project)) if origin else "lensfm":
+            print(f"{changed} changed since these metrics; run `dvc repro`", file=sys.stderr)
     else:
         raise LensfmError(f"{project.root / path} is missing; run `dvc repro`")
     print(metrics_table(json.loads(content), style, metric or ()), end="")
@@ -109,11 +109,12 @@ def cv(
     from lensfm.core.project import METRICS, PLUGINS, Project
     from lensfm.core.storage import write_json
     from lensfm.data.splits import Split
+    from lensfm.evaluation.metrics import names_at
     from lensfm.evaluation.settings import Evaluation
     from lensfm.experiments import crossval
     from lensfm.experiments.jobs import read_features, runner
     from lensfm.models.registry import check_models
-    from lensfm.report.tables import MAIN_METRICS
+    from lensfm.report.tables import is_main
 
     project = Project.find()
     given = {
@@ -125,15 +126,17 @@ def cv(
     if not seeds:
         split = Split.parse(split.model_dump() | given | {"fold": 1})
     entries = {name: project.entry(name) for name in model or project.models}
-    with without_pandas(project.root / PLUGINS):
-        dataset = read_features(project.source)
+    dataset = read_features(project.source)
     check_models(project, entries, dataset)
     plan = partial(crossval.seed_jobs, n_seeds=seeds) if seeds else crossval.fold_jobs
     jobs = {name: plan(name, entry, split, evaluation) for name, entry in entries.items()}
     with runner(dataset, scheduler, project.root / PLUGINS) as run:
         table = crossval.mean_and_spread(run, jobs, "seeds" if seeds else "folds")
-    write_json(project.root / METRICS / "cv.json", table)
-    shown = [key for key in MAIN_METRICS if any(key in own for own in table.values())]
+    over = f"{seeds} seeds" if seeds else f"{split.folds} {crossval.FOLDS[split.kind]}"
+    origin = {"dataset": project.source.name, "split": split.describe(), "over": over}
+    write_json(project.root / METRICS / "cv.json", table | {"(origin)": origin})
+    found = {key for own in table.values() for key in own}
+    shown = [key for key in names_at(evaluation.cutoffs) if key in found and is_main(key)]
     rows = [
         {"model": name}
         | {
@@ -142,8 +145,7 @@ def cv(
         }
         for name, own in table.items()
     ]
-    over = f"{seeds} seeds" if seeds else f"{split.folds} {crossval.FOLDS[split.kind]}"
-    print(f"{as_table(by_column(rows))}mean (standard deviation) over {over}")
+    print(f"{as_table(by_column(rows))}mean (standard deviation) over {over} of {origin['dataset']}")
 
 
 def tune(

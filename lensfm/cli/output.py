@@ -11,9 +11,8 @@ from lensfm.core import formatting
 from lensfm.core.errors import LensfmError
 from lensfm.core.storage import replacing
 
-Batch = Mapping[str, list[Any]]
-
-ROW_GROUP = 1 << 18  # rows of a Parquet file that are held before they are written
+# Each column is an array, or a `Labelled` of core/parquet.py.
+Batch = Mapping[str, Any]
 
 
 class Format(StrEnum):
@@ -22,8 +21,12 @@ class Format(StrEnum):
     json = "json"
 
 
+def _cells(batch: Batch) -> dict[str, list[Any]]:
+    return {name: column.tolist() for name, column in batch.items()}
+
+
 def _csv_parts(batches: Iterable[Batch]) -> Iterator[str]:
-    return (formatting.as_csv(batch, header=not number) for number, batch in enumerate(batches))
+    return (formatting.as_csv(_cells(batch), header=not n) for n, batch in enumerate(batches))
 
 
 def show(batches: Iterable[Batch], style: Format | None) -> None:
@@ -32,42 +35,35 @@ def show(batches: Iterable[Batch], style: Format | None) -> None:
     if style == Format.csv:
         sys.stdout.writelines(_csv_parts(batches))
         return
-    parts = list(batches)
+    parts = list(map(_cells, batches))
     columns = {name: list(chain.from_iterable(part[name] for part in parts)) for name in parts[0]}
-    sys.stdout.write(
-        (formatting.as_table if style == Format.table else formatting.as_json)(columns)
-    )
+    sys.stdout.write((formatting.as_table if style == Format.table else formatting.as_json)(columns))
 
 
-def check_output(path: Path, inputs: Iterable[Path | None]) -> None:
-    if any(each and each.resolve() == path.resolve() for each in inputs):
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse an output that would overwrite an input, or a project's data or results."""
+    from lensfm.core.project import MANAGED, METRICS, PARAMS, SOURCES
+
+    target = path.resolve()
+    if any(each.resolve() == target for each in inputs):
         raise LensfmError(f"--output is {path}, which this command reads; choose another file")
+    for root in {*target.parents, *path.absolute().parents, Path.cwd(), *Path.cwd().parents}:
+        if (root / PARAMS).is_file():
+            # A dataset's folder or file may be a link to another place.
+            kept = [*(root / each for each in MANAGED), *(root / SOURCES).glob("*"), *(root / SOURCES).glob("*/*")]
+            if any(target.is_relative_to(each.resolve()) for each in [*kept, root / METRICS / "curves.csv"]):
+                raise LensfmError(f"--output is {path}, among the project's data; choose another place")
     if path.suffix.lower() not in (".csv", ".parquet") or path.is_dir():
         raise LensfmError(f"--output is {path}: should be a .csv or .parquet file")
 
 
 def write(batches: Iterable[Batch], path: Path) -> None:
     """Write a CSV or Parquet file, which replaces an earlier one only once it is whole."""
+    from lensfm.core.parquet import write_parquet
+
     with replacing(path) as draft:
         if path.suffix.lower() == ".csv":
             with draft.open("w", encoding="utf-8", newline="") as file:
                 file.writelines(_csv_parts(batches))
         else:
-            _write_parquet(iter(batches), draft)
-
-
-def _write_parquet(batches: Iterator[Batch], path: Path) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    first = next(batches)
-    types = {"score": pa.float64(), "rank": pa.int64()}
-    schema = pa.schema([(name, types.get(name, pa.string())) for name in first])
-    with pq.ParquetWriter(path, schema) as writer:
-        held, n_held = [], 0
-        for batch in chain([first], batches):
-            held.append(pa.record_batch(dict(batch), schema))
-            if (n_held := n_held + len(held[-1])) >= ROW_GROUP:
-                writer.write_table(pa.Table.from_batches(held, schema))
-                held, n_held = [], 0
-        writer.write_table(pa.Table.from_batches(held, schema))
+            write_parquet(batches, draft)

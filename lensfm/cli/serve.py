@@ -1,12 +1,11 @@
 """The commands that use a trained model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from lensfm.cli import output
-from lensfm.core.command import without_pandas
 from lensfm.core.errors import LensfmError
 
 FormatOption = Annotated[
@@ -23,27 +22,27 @@ def recommend(
     user: Annotated[
         list[str] | None, Option(help="The id of a user; repeat it for several.")
     ] = None,
-    users: Annotated[Path | None, Option(help="A file of users' ids.")] = None,
+    users: Annotated[list[Path] | None, Option(help="A file of users' ids.")] = None,
     all_users: Annotated[
-        bool, Option("--all-users", help="Every user that the model has.")
+        bool, Option("--all-users", help="Every user in the data.")
     ] = False,
     ratings: Annotated[
-        Path | None, Option(help="A new user's file: titles or ids, and optionally ratings.")
+        list[Path] | None, Option(help="A new user's file: titles or ids, and optionally ratings.")
     ] = None,
     basket: Annotated[
         list[str] | None, Option(help="A new user's item, by id or title; repeat it for several.")
     ] = None,
     k: LengthOption = 10,
-    items: Annotated[Path | None, Option(help="A file of the only items to list.")] = None,
+    items: Annotated[list[Path] | None, Option(help="A file of the only items to list.")] = None,
     exclude: Annotated[
-        Path | None, Option(help="A file of items, or of user and item pairs, to leave out.")
+        list[Path] | None, Option(help="A file of items, or of user and item pairs, to leave out.")
     ] = None,
     where: Annotated[
         list[str] | None, Option(help="List only items with genres=Comedy, year>1990 and so on.")
     ] = None,
     context: Annotated[list[str] | None, Option(help="Such as device=phone.")] = None,
     repeats: Annotated[
-        bool | None, Option(help="List items that the user has. Default: evaluate.repeats.")
+        bool | None, Option(help="List items that the user has. Default: as the model was fitted.")
     ] = None,
     explain: Annotated[
         bool, Option("--explain", help="Show what adds most to each score.")
@@ -56,55 +55,53 @@ def recommend(
 ) -> None:
     """List the best items for users, leaving out all that they have rated.
 
+    An option that takes a file may be repeated for several.
+
     \b
     lensfm recommend --user 196 --where genres=Comedy --explain
     lensfm recommend --ratings mine.csv -k 5
     lensfm recommend --all-users --items in-stock.csv --output lists.parquet
     """
-    from lensfm.cli import handlers
-    from lensfm.cli.models import open_model
-    from lensfm.evaluation.settings import Evaluation
+    from lensfm.cli import answers
+    from lensfm.serving.arguments import as_ids
+    from lensfm.serving.current import with_projects_rows
+    from lensfm.serving.service import VISITOR, Request, Service
 
     if sum(map(bool, (user, users, all_users, ratings, basket))) != 1:
         raise LensfmError(
             "give one of --user ID, --users FILE, --all-users, --ratings FILE and --basket ITEM"
         )
     if path:
-        output.check_output(path, [users, ratings, items, exclude])
-    opened = open_model(model)
-    project, served = opened.project, opened.model
-    if repeats is None:
-        repeats = bool(project and project.section("evaluate", Evaluation).repeats)
-    with without_pandas(opened.plugins):
-        if ratings or basket:
-            rows = (
-                handlers.read_file(ratings, ("item", "rating"))
-                if ratings
-                else handlers.read_basket(served, basket or [])
-            )
-            served, ids = served.fold_in(rows, user=handlers.NEW_USER), [handlers.NEW_USER]
-        else:
-            ids = user or (
-                handlers.read_users(opened, users) if users else served.trained.users.ids
-            )
+        output.check_output(path, [each for paths in (users, ratings, items, exclude) for each in paths or ()])
+    trained, project = answers.open_model(model, "recommend")
+    with answers.printing_notes() as notes:
+
+        def tables(paths: list[Path] | None, *columns: str) -> list[Any]:
+            return [answers.read_file(each, columns, trained, notes) for each in paths or ()]
+
+        history = [basket] if basket else tables(ratings, "item", "rating")
+        ids = as_ids(user, "--user") if user else answers.read_users(users or [], trained, notes)
+        if project and not history:
+            trained = with_projects_rows(trained, project, None if all_users else ids)
+        service = Service(trained)
+        request = Request(
+            users=[VISITOR] if history else service.user_ids if all_users else ids,
+            k=k,
+            history=history,
+            items=tables(items, "item"),
+            exclude=tables(exclude, "user", "item"),
+            where=where,
+            context=answers.parse_context(context or []),
+            repeats=repeats,
+        )
         layout = ["rank", "item", "title", "score"]
         if path:
             layout = ["user", "item", "score", "rank"]
         elif len(ids) > 1 or all_users or users:
-            layout = ["user", *layout]
-        batches = handlers.list_batches(
-            served,
-            ids,
-            layout + ["because"] * explain,
-            k=k,
-            items=items and handlers.read_file(items, ("item",), handlers.dataset_roles(opened)),
-            exclude=exclude
-            and handlers.read_file(exclude, ("user", "item"), handlers.dataset_roles(opened)),
-            where=where,
-            context=handlers.parse_context(context or []),
-            repeats=repeats,
-            also_seen=None if ratings or basket or repeats else opened.dataset(),
-        )
+            layout.insert(0, "user")
+        if explain:
+            layout.append("because")
+        batches = answers.list_batches(service, request, layout, notes)
         if path:
             output.write(batches, path)
         else:
@@ -122,10 +119,12 @@ def similar(
     \b
     lensfm similar "toy story"
     """
-    from lensfm.cli import handlers
-    from lensfm.cli.models import open_model
+    from lensfm.cli import answers
+    from lensfm.serving.service import Service
 
-    output.show([handlers.similar(open_model(model).model, item, k)], style)
+    service = Service(answers.open_model(model, "recommend")[0])
+    with answers.printing_notes() as notes:
+        output.show([answers.similar(service, item, k, notes)], style)
 
 
 def predict(
@@ -140,12 +139,12 @@ def predict(
     \b
     lensfm predict pairs.csv --model mf > predictions.csv
     """
-    from lensfm.cli import handlers
-    from lensfm.cli.models import open_model
+    from lensfm.cli import answers
+    from lensfm.serving.service import Service
 
-    opened = open_model(model, "predict")
-    with without_pandas(opened.plugins):
-        output.show([handlers.predictions(opened, pairs)], style)
+    service = Service(answers.open_model(model, "predict")[0])
+    with answers.printing_notes() as notes:
+        output.show([answers.predictions(service, pairs, notes)], style)
 
 
 def export(
@@ -165,14 +164,14 @@ def export(
     from lensfm.features.encoded import load_features
     from lensfm.features.export import export_split
     from lensfm.features.holdout import Holdout
+    from lensfm.features.names import TIME_ORDER_GROUPS
     from lensfm.models.registry import recommender_of
 
     project, groups = Project.find(), ["user", "item"]
     if features:
         groups = features.split(",")
     elif model or "fm" in project.models:
-        groups = [
-            n for n in recommender_of(project, model or "fm").features if n != "recent"
-        ] or groups
+        named = recommender_of(project, model or "fm").features
+        groups = [name for name in named if name not in TIME_ORDER_GROUPS] or groups
     dataset, split = load_features(project.root / FEATURES), project.section("split", Split)
     print(export_split(Holdout.load(dataset, split, project.root / SPLIT), groups, folder))

@@ -1,4 +1,4 @@
-"""Sorting and searching integer arrays, and the pattern of a sparse matrix."""
+"""Sorting and searching integer arrays, and a small sparse matrix."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,13 +16,14 @@ UNKNOWN = -1
 
 @dataclass(frozen=True)
 class Csr:
-    """The pattern of a CSR matrix: row n has the columns `indices[indptr[n]:indptr[n + 1]]`.
+    """A CSR matrix: row n has the columns `indices[indptr[n]:indptr[n + 1]]`.
 
     Using a saved model needs no more than this, and so is spared the import of SciPy.
     """
 
     indptr: Array
     indices: Array
+    data: Array | None = None  # the entries' values, unless it is only a pattern
 
     @staticmethod
     def from_lists(rows: Sequence[Sequence[int]]) -> "Csr":
@@ -62,18 +63,38 @@ class Csr:
 
     def take(self, rows: Array) -> "Csr":
         indptr, entries = self.entries_of(rows)
-        return Csr(indptr, self.indices[entries])
+        return Csr(indptr, self.indices[entries], None if self.data is None else self.data[entries])
 
     def map_columns(self, new_column: Array) -> "Csr":
         """Replace column j by `new_column[j]`, and drop the entries that become UNKNOWN."""
         indices = new_column[self.indices].astype(np.int32)
-        kept = indices != UNKNOWN
-        return Csr(indptr_of(kept)[self.indptr], indices[kept])
+        return Csr(self.indptr, indices, self.data).keep(indices != UNKNOWN)
+
+    def keep(self, entries: Array) -> "Csr":
+        """Return the matrix with only the entries in this mask."""
+        data = None if self.data is None else self.data[entries]
+        return Csr(indptr_of(entries)[self.indptr], self.indices[entries], data)
+
+    def with_unit_rows(self, counts: Array | None = None) -> "Csr":
+        """Give each of a row's n entries the value 1 / sqrt(n), with `counts` for n if given."""
+        values = unit_value(self.sizes if counts is None else counts)
+        return Csr(self.indptr, self.indices, np.repeat(values, self.sizes))
 
     def append(self, more: "Csr") -> "Csr":
         """Return these rows followed by those of `more`."""
         indptr = np.concatenate([self.indptr, self.indptr[-1] + more.indptr[1:]])
-        return Csr(indptr, np.concatenate([self.indices, more.indices]))
+        data = None if self.data is None or more.data is None else np.append(self.data, more.data)
+        return Csr(indptr, np.concatenate([self.indices, more.indices]), data)
+
+
+def unit_value(counts: Array) -> Array:
+    """Return 1 / sqrt(n): the value that gives a row of n equal features a length of 1."""
+    return np.asarray(np.maximum(counts, 1).astype(np.float32) ** -0.5)
+
+
+def dot(left: Array, right: Array) -> Array:
+    """Return the inner products along the last axis."""
+    return np.asarray(np.einsum("...k,...k->...", left, right))
 
 
 def indptr_of(sizes: Array) -> Array:
@@ -133,12 +154,13 @@ def rank_in_group(group: Array, order: Array) -> Array:
     return ranks
 
 
-def with_rows(table: Array, rows: Array, values: Array) -> Array:
-    """Return a copy of a table with `values` in these rows. It grows to hold them.
+def with_rows(table: Array, rows: Array, values: Array, n_rows: int | None = None) -> Array:
+    """Return a copy of a table's first `n_rows`, by default all, with `values` in these rows.
 
-    The table's last row, which stands for UNKNOWN, stays last.
+    It grows to hold them. The table's last row, which stands for UNKNOWN, stays last.
     """
-    added = max(0, int(rows.max(initial=0)) + 2 - len(table))
-    grown = np.concatenate([table, np.repeat(table[UNKNOWN:], added, axis=0)])
+    kept = table[:UNKNOWN][:n_rows]
+    added = max(0, int(rows.max(initial=0)) + 1 - len(kept))
+    grown = np.concatenate([kept, np.repeat(table[UNKNOWN:], added + 1, axis=0)])
     grown[rows] = values
     return grown

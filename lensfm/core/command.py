@@ -8,7 +8,6 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from lensfm.core.errors import LensfmError
 
@@ -34,27 +33,3 @@ def as_command() -> Iterator[None]:
         os._exit(130)  # a normal exit would wait for the worker threads
     finally:
         gc.freeze()  # so that the exit does not look through every module for garbage
-
-
-class _NoPandas:
-    @staticmethod
-    def find_spec(name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("import pandas at the top of the script", name=name)
-
-
-@contextmanager
-def without_pandas(plugins: Path | None = None) -> Iterator[None]:
-    """Keep pyarrow from importing pandas, which would add a third to the time of a short stage.
-
-    pyarrow imports it whenever it can, has no switch for that, and remembers if it could not. So
-    this does nothing in a project whose `plugins` folder has code, which may need both.
-    """
-    if plugins and any(path.name != "__init__.py" for path in plugins.rglob("*.py")):
-        yield
-        return
-    sys.meta_path.insert(0, _NoPandas)
-    try:
-        yield
-    finally:
-        sys.meta_path.remove(_NoPandas)

@@ -3,18 +3,22 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
+
+# Some keys of dataset.yaml with their values, such as {"ratings": {"quoted": False}}.
+Advice = dict[str, Any]
 
 
 class LensfmError(ValueError):
     """Bad data or settings. The message is one line that names the cause.
 
-    `settings` are the keys of dataset.yaml that would settle it. Only a caller that reads those
-    keys can advise them, with `advise_settings`.
+    Each of `advice` is one way to settle it. Only a caller that reads those keys can show them,
+    as data/advice.py does.
     """
 
-    def __init__(self, message: str, settings: Iterable[str] = ()) -> None:
+    def __init__(self, message: str, advice: Iterable[Advice] = ()) -> None:
         super().__init__(message)
-        self.settings = tuple(settings)
+        self.advice = tuple(advice)
 
 
 class DivergedError(LensfmError):
@@ -39,20 +43,4 @@ def error_context(subject: str) -> Iterator[None]:
     try:
         yield
     except LensfmError as error:
-        raise type(error)(f"{subject}: {error}", error.settings) from None
-
-
-@contextmanager
-def advise_settings(arguments: Iterable[str] | None = None) -> Iterator[None]:
-    """Add to an error raised inside the keys of dataset.yaml, or the arguments, that settle it."""
-    try:
-        yield
-    except LensfmError as error:
-        if arguments is None:
-            keys = [f"`{key}`" if ":" in key else f"`{key}:`" for key in error.settings]
-            advice = f"set {' or '.join(keys)} in dataset.yaml"
-        else:
-            names = (key.split(":")[0] for key in error.settings)
-            keys = [f"`{name}=`" for name in names if name in arguments]
-            advice = f"pass {' or '.join(keys)}"
-        raise type(error)(f"{error}; to settle it, {advice}" if keys else str(error)) from None
+        raise type(error)(f"{subject}: {error}", error.advice) from None

@@ -44,7 +44,11 @@ def free_memory() -> int:
     """Return the bytes that can still be allocated. The page cache counts as free."""
     import psutil
 
-    limits = [psutil.virtual_memory().available]
+    limits, process = [psutil.virtual_memory().available], psutil.Process()
+    if hasattr(psutil, "RLIMIT_AS"):  # as set by `ulimit -v`
+        address_space = process.rlimit(psutil.RLIMIT_AS)[0]
+        if address_space != psutil.RLIM_INFINITY:
+            limits.append(address_space - process.memory_info().vms)
     for folder in _cgroup_folders("memory"):
         for limit in _numbers(folder, "memory.max", "memory.limit_in_bytes"):
             usage = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))

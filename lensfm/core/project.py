@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from lensfm.core.errors import LensfmError, error_context, suggest
-from lensfm.core.settings import Settings, as_numbers, check_name, read_yaml
+from lensfm.core.settings import Settings, as_numbers, check_model_name, check_name, read_yaml
 from lensfm.core.version import check_version
 
 Section = TypeVar("Section", bound=Settings)
@@ -21,11 +21,14 @@ CHECKED = Path("data/checked")
 MODELS = Path("data/models")
 FINAL = Path("data/final")
 SCORES = Path("data/scores")
+BASELINES = Path("data/baselines")
 REPORT = Path("data/report")
 TRIALS = Path("data/tune")
 METRICS = Path("metrics")
 PLUGINS = Path("plugins")
 FINAL_PIPELINE = Path("final/dvc.yaml")
+# The folders that hold a project's data and what its stages make of that.
+MANAGED = SOURCES, RAW, PREPARED, FEATURES, SPLIT, CHECKED, MODELS, FINAL, SCORES, BASELINES, REPORT
 
 
 @dataclass(frozen=True)
@@ -60,14 +63,10 @@ class Project:
         models = self.params.get("models")
         if not isinstance(models, dict) or not models:
             raise LensfmError(f"{PARAMS} needs at least one entry under `models:`")
-        return [check_name(name) for name in models]
+        return [check_model_name(name) for name in models]
 
     def entry(self, model: str) -> Any:
         """Return one model's entry, as it is written."""
         if model not in self.models:
             raise LensfmError(f"{PARAMS} has no model {model!r}; {suggest(model, self.models)}")
         return self.params["models"][model]
-
-    def params_of(self, model: str) -> Any:
-        """Return the params that one model's fit depends on, under the keys that DVC gives them."""
-        return as_numbers({f"models.{model}": self.entry(model), "split": self.params.get("split")})

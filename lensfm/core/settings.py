@@ -52,6 +52,13 @@ def check_name(name: Any) -> str:
     return name
 
 
+def check_model_name(name: Any) -> str:
+    """Check a model's name, which is also a key that `dvc exp run -S` must accept."""
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]*", check_name(name)):
+        raise LensfmError(f"the name {name!r} should be in ASCII, and start with a letter")
+    return str(name)
+
+
 def as_numbers(params: Any) -> Any:
     """Turn text such as "1e-05", which PyYAML does not read as a number, into floats."""
     if isinstance(params, dict):

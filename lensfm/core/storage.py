@@ -1,15 +1,18 @@
 """Writes that land whole or not at all, the cache folder, and hashes of files."""
 
+import glob
 import hashlib
 import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from lensfm.core.errors import LensfmError
+
+LARGE_FILE_BYTES = 10_000_000
 
 
 def cache_folder() -> Path:
@@ -34,21 +37,30 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def _clear_abandoned_drafts(target: Path) -> None:
+    """Remove what writers of this target left when they were killed."""
+    for draft in target.parent.glob(f".{glob.escape(target.name)}.*.partial"):
+        import psutil
+
+        process = draft.name.removeprefix(f".{target.name}.").partition("-")[0]
+        if process.isdigit() and not psutil.pid_exists(int(process)):
+            _remove(draft)
+
+
 @contextmanager
-def replacing(target: Path, shared: bool = False) -> Iterator[Path]:
+def replacing(target: Path) -> Iterator[Path]:
     """Yield a path to write a file or folder at. It takes the target's place only on success.
 
-    What a killed writer left is cleared by the next, unless other processes may be writing too.
+    Each writer has a path of its own, so of several at once the last to finish wins, whole.
     """
     target = target.resolve()
-    draft = target.with_name(f".{target.name}{f'.{os.getpid()}' * shared}.partial")
+    draft = target.with_name(f".{target.name}.{os.getpid()}-{os.urandom(4).hex()}.partial")
     old = draft.with_suffix(".old.partial")
     target.parent.mkdir(parents=True, exist_ok=True)
-    _remove(draft)
+    _clear_abandoned_drafts(target)
     try:
         yield draft
         if draft.is_dir() and target.is_dir():
-            _remove(old)
             target.rename(old)
         draft.replace(target)
         _remove(old)
@@ -77,7 +89,21 @@ def hash_files(folder: Path, files: Iterable[Path]) -> str:
     """Return one sha256 of these files' names and bytes."""
     digest = hashlib.sha256()
     for path in sorted(files, key=Path.as_posix):
-        with path.open("rb") as file:
-            digest.update(path.relative_to(folder).as_posix().encode())
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+        digest.update(f"{path.relative_to(folder).as_posix()} {_hash_file(path)}".encode())
     return digest.hexdigest()
+
+
+def _hash_file(path: Path) -> str:
+    """Return a file's sha256. That of a large one is remembered until the file is touched."""
+    status, memo = path.stat(), None
+    if status.st_size > LARGE_FILE_BYTES:
+        key = path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        memo = cache_folder() / "hashes" / hashlib.sha256(repr(key).encode()).hexdigest()
+        if memo.is_file():
+            return memo.read_text()
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    if memo:
+        with suppress(OSError):
+            write_text(memo, digest)
+    return digest

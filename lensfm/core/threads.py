@@ -1,14 +1,15 @@
 """One pool of threads for code that releases the GIL: Numba kernels and NumPy.
 
-Work is always cut into pieces by the data, never by the number of threads, so results do not
-depend on that number.
+No result depends on the number of threads. Work is cut into pieces by the data alone, unless each
+value is computed in the same way whichever piece it is in.
 """
 
+import math
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -45,7 +46,9 @@ def one_thread() -> Iterator[None]:
 
 
 @cache
-def _pool(_process: int) -> ThreadPoolExecutor:
+def _pool(_process: int) -> Any:
+    from concurrent.futures import ThreadPoolExecutor
+
     # Keyed on the process, since a forked child inherits the pool but not its threads.
     return ThreadPoolExecutor(max_workers=256, thread_name_prefix="lensfm")
 
@@ -66,7 +69,10 @@ def parallel_map(function: Callable[[Piece], Result], pieces: Sequence[Piece]) -
         finally:
             list(waiting)  # after a failure, the others take nothing more
 
-    futures = [_pool(os.getpid()).submit(work) for _ in range(helpers)]
+    futures = []
+    with suppress(RuntimeError):  # once the main thread has returned, Python's pools take no work
+        for _ in range(helpers):
+            futures.append(_pool(os.getpid()).submit(work))
     work()
     for future in futures:
         if not future.cancel():
@@ -128,3 +134,27 @@ def serial_blas() -> Iterator[None]:
             _blas_users -= 1
             if not _blas_users:
                 _blas_limit.close()
+
+
+class FastestThreadCount:
+    """Chooses between all threads and one, by timing both on rounds of like work.
+
+    Short steps that exchange much data are slower on cores that share no cache than on one core.
+    """
+
+    ROUNDS_BETWEEN_TRIALS = 24
+
+    def __init__(self) -> None:
+        self._seconds = {1: math.inf, thread_count(): 0.0}  # for a unit of work, when last tried
+        self._rounds = 0
+
+    @contextmanager
+    def choose(self, units: int) -> Iterator[int]:
+        """Yield the number of threads for a round of so many units of work."""
+        # The first rounds are slow on any count, so the first trial comes after them.
+        is_trial = self._rounds % self.ROUNDS_BETWEEN_TRIALS == 2
+        count = (max if is_trial else min)(self._seconds, key=self._seconds.__getitem__)
+        start = time.perf_counter()
+        yield count
+        self._seconds[count] = (time.perf_counter() - start) / units
+        self._rounds += 1

@@ -25,11 +25,6 @@ def check_version(project: Path) -> None:
     if (own := project / "lensfm").joinpath("__init__.py").is_file():  # a checkout of lensfm
         if own.samefile(PACKAGE) or code_hash(own) == code_hash():
             return
-        if (project / "stages").is_dir():
-            raise LensfmError(
-                "this project has its own copy of lensfm 0.1; to upgrade it, "
-                "run `git rm -r lensfm stages dvc.yaml`, `lensfm pin` and `dvc repro`"
-            )
         raise LensfmError(
             f"this is the lensfm in {PACKAGE}, not this checkout; run `pip install -e .`"
         )

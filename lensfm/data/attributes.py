@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from lensfm.core.errors import LensfmError
 from lensfm.data.dataset import EntityColumns
-from lensfm.data.descriptor import Descriptor
-from lensfm.data.ids import as_id, as_text
+from lensfm.data.descriptor import Descriptor, Kind
+from lensfm.data.ids import as_id, as_text, feature_name
 from lensfm.data.tables import Column, Table
 from lensfm.data.values import GROUPED, NUMBER, matches, plain, read_ids, read_numbers
 
@@ -24,9 +24,10 @@ FREE_TEXT_SHARE = 0.9
 FREE_TEXT_ROWS = 20
 STRAY_SHARE = 0.2  # of the cells of a numeric column, that may be text such as "on request"
 
-_CODE_NAME = re.compile(r"((^|[\W_])(?i:ids?|code|zip|key)|[a-z](Id|ID|Code)|[a-z]{5}(?<!pa)id)$")
+_CODE_NAME = re.compile(r"((^|[\W_])(?i:ids?|code|zip|key|no|nr)|[a-z](Id|ID|Code|No)|[a-z]{5}(?<!pa)id)$")
 _UNIT = re.compile(r"^(US|[ACR])?[$€£¥₹]\s*|\s*([$€£¥₹%]|USD|EUR|GBP)$|^(USD|EUR|GBP)\s*")
-_DECLARED_KINDS = {
+_FLOATS = re.compile(r"[\[(]?\s*(-?\d+\.\d*(e[-+]?\d+)?[\s,;|]+){2,}-?\d+\.\d*(e[-+]?\d+)?\s*[\])]?")
+_DECLARED_KINDS: dict[str, Kind] = {
     "token": "category",
     "token_seq": "list",
     "float": "number",
@@ -46,54 +47,61 @@ def imdb_number(cell: Any) -> str | None:
 
 def read_attributes(
     table: Table, side: str, descriptor: Descriptor, notes: list[str]
-) -> EntityColumns:
-    """Read each column of a table of users or items as the kind that it is declared or seems."""
+) -> tuple[EntityColumns, dict[str, Kind]]:
+    """Read each column of a table of users or items as the kind that it is declared or seems.
+
+    Also returns each attribute's kind, by which new users or items are read later.
+    """
     key, title, imdb = find_key(table, side), table.find("title"), table.find("imdb")
     codes, ids = read_ids(key)
     columns: EntityColumns = {side: [ids[code] for code in codes.tolist()]}
-    kinds = {name.lower(): kind for name, kind in descriptor.attributes.items()}
+    kinds = {feature_name(name): kind for name, kind in descriptor.attributes.items()}
+    found: dict[str, Kind] = {}
     for column, name in zip(table.columns, _attribute_names(table), strict=True):
         kind = kinds.get(name) or _DECLARED_KINDS.get(column.declared_type or "")
         if any(column is each for each in (key, title, imdb)) or kind == "ignore":
             continue
         if name in columns:
             raise LensfmError(f"{table.source} has two columns named {name!r}")
-        values = _attribute(column, kind, descriptor.decimal, notes) if name else None
-        if values is None or name == "title":
+        kind, values = _attribute(column, kind, descriptor.decimal, notes) if name else (None, None)
+        if kind is None or values is None or name == "title":
             notes.append(f"column {column.name!r} of {table.source} is a label, not a feature")
             title = title or (column if name and not _CODE_NAME.search(column.name) else None)
         elif any(value is not None for value in values):
-            columns[name] = values
+            columns[name], found[name] = values, kind
     labels = title.values.to_pylist() if title else [None] * len(table)
     columns["title"] = [as_text(label) or None for label in labels]
     if imdb:
         columns["imdb"] = [imdb_number(cell) for cell in imdb.values.to_pylist()]
-    return _one_row_each(columns, key, side, notes)
+    return _one_row_each(columns, key, side, notes), found
 
 
 def _attribute_names(table: Table) -> list[str]:
     """Return the names in lower case. A record's field goes by its own, if that is unique."""
-    names = [name.strip().lower() for name in table.names]
+    names = [feature_name(name) for name in table.names]
     short = [re.sub(r"^[\w.]+\.(?=[^\W\d])", "", name) for name in names]
     return [own if short.count(own) == 1 else name for own, name in zip(short, names, strict=True)]
 
 
 def _attribute(
-    column: Column, kind: str | None, decimal: str | None, notes: list[str]
-) -> list[Any] | None:
-    """Return a float or a list of categories for each row, or None if the column is free text."""
+    column: Column, kind: Kind | None, decimal: str | None, notes: list[str]
+) -> tuple[Kind | None, list[Any] | None]:
+    """Return the kind, and a float or a list of categories for each row. Free text has neither."""
+    if kind is None and _holds_vectors(column):
+        advice = {"attributes": {column.name: "ignore"}}
+        column.refuse(0, "is a vector of numbers, which can't be an attribute", advice)
     if kind is None and pa.types.is_dictionary(column.values.type):
         kind = "category"
     numbers, stray = _as_numbers(column)
     could_be_numbers = kind is None and not _CODE_NAME.search(column.name)
     if kind != "number" and (stray or not could_be_numbers):
-        lists = _categories(column, kind)
+        read_as, lists = _categories(column, kind)
         uses = Counter(chain.from_iterable(filter(None, lists)))
         is_free = uses.total() >= FREE_TEXT_ROWS and len(uses) > FREE_TEXT_SHARE * uses.total()
         if not could_be_numbers or len(stray) > STRAY_SHARE * (
             len(lists) - numbers.values.null_count
         ):
-            return None if is_free and kind is None else lists
+            return (None, None) if is_free and kind is None else (read_as, lists)
         notes.append(
             f"{len(stray):,} cells of {column.name!r} are no numbers and count as empty, "
             f"such as {column.locate(stray[0])}"
@@ -101,7 +109,14 @@ def _attribute(
         is_stray = np.isin(np.arange(len(lists)), stray)
         numbers = replace(numbers, values=pc.if_else(is_stray, None, numbers.values))
     values = read_numbers(numbers, decimal, optional=True)
-    return [None if np.isnan(number) else number for number in values.tolist()]
+    return "number", [None if np.isnan(number) else number for number in values.tolist()]
+
+
+def _holds_vectors(column: Column) -> bool:
+    """Tell whether the first cells are lists of floats, or text that spells such lists."""
+    cells = plain(column.values).drop_null()[:20].to_pylist()
+    texts = [" ".join(map(str, cell)) if isinstance(cell, list) else str(cell) for cell in cells]
+    return 2 * sum(bool(_FLOATS.fullmatch(text.strip())) for text in texts) > len(texts)
 
 
 def _as_numbers(column: Column) -> tuple[Column, list[int]]:
@@ -122,7 +137,7 @@ def _as_numbers(column: Column) -> tuple[Column, list[int]]:
     return replace(column, values=pa.chunked_array([text])), stray
 
 
-def _categories(column: Column, kind: str | None) -> list[list[str] | None]:
+def _categories(column: Column, kind: Kind | None) -> tuple[Kind, list[list[str] | None]]:
     """Split each cell at `|`, and at commas or semicolons if that leaves fewer categories."""
     cells = plain(column.values).to_pylist()
     texts = {as_text(cell) for cell in cells if not isinstance(cell, list)}
@@ -134,13 +149,14 @@ def _categories(column: Column, kind: str | None) -> list[list[str] | None]:
         return len({part.strip() for each in parts.values() for part in each})
 
     if column.declared_type == "token_seq":
-        parts = split_at(" ")
+        is_list, parts = True, split_at(" ")
     else:
         whole, listed = split_at(r"\|"), split_at(r"[|,;]")
         is_list = kind == "list" or (kind is None and count(listed) < count(whole))
         parts = listed if is_list else whole
     lists = (cell if isinstance(cell, list) else parts[as_text(cell)] for cell in cells)
-    return [[text for text in map(_category, each) if text] or None for each in lists]
+    categories = [[text for text in map(_category, each) if text] or None for each in lists]
+    return "list" if is_list else "category", categories
 
 
 def _without_brackets(text: str) -> str:

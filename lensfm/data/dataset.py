@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lensfm.core.bundle import fields_of
 from lensfm.core.storage import write_json
 from lensfm.data.interactions import Interactions, Scale
 
@@ -18,6 +19,17 @@ LABELS = ("title", "imdb")
 
 def attribute_names(columns: EntityColumns, side: str) -> list[str]:
     return [name for name in columns if name not in (side, *LABELS)]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a dataset's tables were read. A model keeps it, to read new rows in the same way."""
+
+    roles: dict[str, str | None] = field(default_factory=dict)  # the names of the ratings' columns
+    kinds: dict[str, Any] = field(default_factory=dict)  # of each attribute, by side
+    date_format: str | None = None
+    decimal: str | None = None
+    weights: str | dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,8 @@ class Dataset:
     integer_ids: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
     test_fault: str | None = None  # why a `test` table could not be read
+    reading: Reading = field(default_factory=Reading)
+    source: dict[str, Any] = field(default_factory=dict)  # the fingerprint of its files
 
     def summary(self) -> dict[str, Any]:
         ratings, times = self.ratings, self.ratings.timestamp
@@ -83,8 +97,8 @@ def describe(summary: dict[str, Any]) -> str:
     return "\n".join(lines + summary["notes"])
 
 
-def save_dataset(dataset: Dataset, folder: Path) -> dict[str, Any]:
-    """Write the dataset's tables as Parquet, and return its summary."""
+def save_dataset(dataset: Dataset, source: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Write the dataset's tables as Parquet, with its files' fingerprint, and return its summary."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -92,11 +106,15 @@ def save_dataset(dataset: Dataset, folder: Path) -> dict[str, Any]:
     columns = {"user_row": ratings.user, "item_row": ratings.item, "rating": ratings.value}
     if ratings.timestamp is not None:
         columns["timestamp"] = ratings.timestamp
+    if ratings.nanosecond is not None:
+        columns["nanosecond"] = ratings.nanosecond
     columns |= {f"context:{name}": codes for name, codes in ratings.context.items()}
     pq.write_table(pa.table(columns), folder / "ratings.parquet", use_dictionary=["rating"])
     pq.write_table(pa.table(dataset.users), folder / "users.parquet")
     pq.write_table(pa.table(dataset.items), folder / "items.parquet")
     write_json(folder / "contexts.json", dataset.contexts)
+    write_json(folder / "reading.json", fields_of(dataset.reading))
+    write_json(folder / "source.json", source)
     write_json(folder / "summary.json", summary)
     return summary
 
@@ -107,10 +125,15 @@ def load_dataset(folder: Path) -> Dataset:
     ratings, users, items = (
         pq.ParquetFile(folder / f"{name}.parquet").read() for name in ("ratings", "users", "items")
     )
-    summary, contexts = (
-        json.loads((folder / f"{name}.json").read_bytes()) for name in ("summary", "contexts")
+    summary, contexts, reading, source = (
+        json.loads((folder / f"{name}.json").read_bytes())
+        for name in ("summary", "contexts", "reading", "source")
     )
-    columns = {name: ratings[name].to_numpy() for name in ratings.column_names}
+    # Arrow's `to_numpy` would import pandas, which takes longer than the rest of this stage.
+    columns = {
+        name: np.concatenate([np.from_dlpack(chunk) for chunk in ratings[name].chunks])
+        for name in ratings.column_names
+    }
     return Dataset(
         Interactions(
             columns["user_row"],
@@ -118,6 +141,7 @@ def load_dataset(folder: Path) -> Dataset:
             columns["rating"],
             columns.get("timestamp"),
             {name: columns[f"context:{name}"] for name in contexts},
+            columns.get("nanosecond"),
         ),
         users.to_pydict(),
         items.to_pydict(),
@@ -127,4 +151,6 @@ def load_dataset(folder: Path) -> Dataset:
         summary["given_test_rows"],
         notes=summary["notes"],
         test_fault=summary["test_fault"],
+        reading=Reading(**reading),
+        source=source,
     )

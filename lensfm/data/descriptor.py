@@ -2,9 +2,10 @@
 
 import codecs
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field
+import yaml
+from pydantic import AfterValidator, ConfigDict, Field, field_validator
 
 from lensfm.core.errors import LensfmError, error_context, suggest
 from lensfm.core.settings import Settings, check_name, read_yaml
@@ -41,6 +42,7 @@ class Layout(Settings):
     columns: Roles = {}
     separator: str | None = Field(default=None, min_length=1, max_length=4)
     names: list[str] | None = None  # of the columns, for a file without a header
+    layout: Literal["table", "lists"] = "table"  # in lists, a line is a user and their items
     quoted: bool = True
     escape: str = Field(default='"', min_length=1, max_length=1)  # of a quote inside quotes
     encoding: Encoding | None = None
@@ -76,6 +78,7 @@ class Descriptor(Settings):
     missing: list[float | str] = []  # ratings that mean "not rated"
     skip_incomplete_rows: bool = False
     weights: str | dict[str, float] | None = None  # a column, or a weight for each event type
+    where: list[str] = []  # conditions that a row must meet, such as "Quantity>0"
     context: list[str] = []
     columns: Roles = {}  # for every table
     attributes: dict[str, Kind] = {}
@@ -85,6 +88,11 @@ class Descriptor(Settings):
     users: Layout = Layout()
     links: Layout = Layout()  # MovieLens's table of IMDb ids
     release: Release | None = None
+
+    @field_validator("where", "context", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
     @property
     def files(self) -> list[str]:
@@ -109,4 +117,13 @@ def read_descriptor(folder: Path) -> Descriptor:
         raise LensfmError(f"{folder} has both {paths[0].name} and {paths[1].name}; keep one")
     content = read_yaml(paths[0])
     with error_context(str(paths[0])):
+        table_keys = Layout.model_fields.keys() - Descriptor.model_fields.keys()
+        if misplaced := {key: value for key, value in content.items() if key in table_keys}:
+            own = yaml.safe_dump(
+                content.get("ratings", {}) | misplaced, default_flow_style=True, width=1 << 30
+            )
+            raise LensfmError(
+                f"{next(iter(misplaced))!r} is a key of one table; "
+                f"in its place, write `ratings: {own.strip()}`, or the same for another table"
+            )
         return Descriptor.parse(content)

@@ -103,7 +103,7 @@ def _find(folder: Path, name: str, release: Release) -> Path:
 def _copy(mirror: str, name: str, release: Release, cache: Path) -> Path:
     found = _find(Path(mirror).expanduser(), name, release)
     for file in [found / each for each in release.file_hashes] if found.is_dir() else [found]:
-        with replacing(cache / file.relative_to(found.parent), shared=True) as draft:
+        with replacing(cache / file.relative_to(found.parent)) as draft:
             shutil.copyfile(file, draft)
     return found
 
@@ -155,7 +155,7 @@ def _from_wheel(wheel: Wheel, release: Release, folder: Path) -> Path:
     """Rebuild the release's files from the wheel's tables. None of its code is run."""
     import pyarrow.parquet as pq
 
-    with tempfile.TemporaryDirectory() as scratch, replacing(folder, shared=True) as draft:
+    with tempfile.TemporaryDirectory() as scratch, replacing(folder) as draft:
         pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
         pip += ["--ignore-requires-python", "--dest", scratch, wheel.requirement]
         log.info("downloading the wheel of %s", wheel.requirement)

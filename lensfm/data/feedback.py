@@ -12,10 +12,11 @@ from lensfm.core.errors import LensfmError
 from lensfm.data.descriptor import Descriptor
 from lensfm.data.ids import as_id
 from lensfm.data.placeholders import find_placeholder
-from lensfm.data.tables import Column, Table
+from lensfm.data.tables import Column, Table, bare
 from lensfm.data.values import is_text, plain, read_ids, read_numbers, refuse_any
 
 UNIX_TIMES = (1e8, 1e19)  # from 1973 in seconds, to nanoseconds
+BINARY_LABELS = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"))
 _LIKE_A_RATING = re.compile(r"rating|score|stars?\b|grade|^rank$|^label$", re.IGNORECASE)
 
 
@@ -30,9 +31,31 @@ def find_feedback(table: Table, descriptor: Descriptor) -> tuple[Column | None, 
         for name in filter(_LIKE_A_RATING.search, table.names):
             raise LensfmError(
                 f"{table.source} has no rating column, but {name!r} may be one; call it rating",
-                [f"columns: {{rating: {name}}}", "columns: {rating: null}"],
+                [{"columns": {"rating": name}}, {"columns": {"rating": None}}],
             )
     return column, column is None
+
+
+def refuse_unused_labels(unused: list[Column], descriptor: Descriptor) -> None:
+    """Refuse a log with an unused column of 0 and 1, whose zeros would count as events."""
+    declared = set(map(bare, descriptor.attributes))
+    for column in unused:
+        values = plain(column.values)
+        if bare(column.name) in declared or pa.types.is_nested(values.type):
+            continue
+        if len(values[:1000].unique()) > 6:  # which spares a pass over most columns
+            continue
+        labels = {as_id(value).casefold() for value in values.unique().to_pylist()} - {""}
+        for no, yes in BINARY_LABELS:
+            if labels == {no, yes}:
+                raise LensfmError(
+                    f"{column.locate(0)}: the column {column.name!r} holds {no} and {yes}, "
+                    "and is not used, so every row would count as a positive event",
+                    [
+                        {"where": [f"{column.name}={yes}"]},
+                        {"attributes": {column.name: "ignore"}},
+                    ],
+                )
 
 
 def read_feedback(column: Column, descriptor: Descriptor) -> tuple[Array, Array]:
@@ -41,7 +64,8 @@ def read_feedback(column: Column, descriptor: Descriptor) -> tuple[Array, Array]
         weights = {as_id(name).casefold(): weight for name, weight in descriptor.weights.items()}
         codes, events = read_ids(column, optional=True)
         unlisted = [bool(each) and each.casefold() not in weights for each in events]
-        refuse_any(column, codes, unlisted, "is an event type without a weight", "weights")
+        advice = {"weights": {each: 1 for each, new in zip(events, unlisted, strict=True) if new}}
+        refuse_any(column, codes, unlisted, "is an event type without a weight", advice)
         values = np.array([weights.get(each.casefold(), np.nan) for each in events])[codes]
         return values, values <= 0
     words = [each.strip() for each in descriptor.missing if isinstance(each, str)]
@@ -49,7 +73,7 @@ def read_feedback(column: Column, descriptor: Descriptor) -> tuple[Array, Array]
     if words and is_text(text := plain(column.values)):
         is_word = pc.is_in(pc.utf8_trim_whitespace(text), pa.array(words, text.type)).to_numpy()
         column = replace(column, values=pc.if_else(is_word, None, text))
-    values = read_numbers(column, descriptor.decimal, optional=True, settings=("missing",))
+    values = read_numbers(column, descriptor.decimal, optional=True, may_be_missing=True)
     numbers = [each for each in descriptor.missing if not isinstance(each, str)]
     unrated = is_word | np.isin(values, numbers)
     return values, unrated | (values <= 0) if descriptor.weights else unrated
@@ -58,13 +82,22 @@ def read_feedback(column: Column, descriptor: Descriptor) -> tuple[Array, Array]
 def check_ratings(column: Column, values: Array, descriptor: Descriptor) -> None:
     """Refuse ratings outside a declared scale, and without one, values that seem no ratings."""
     low, high = descriptor.scale or (-1e15, 1e15)
+    whole_range = {"scale": [_short(values.min()), _short(values.max())]}
     if descriptor.scale is None and UNIX_TIMES[0] <= values.min() <= UNIX_TIMES[1]:
-        column.refuse(0, "looks like a timestamp; are the columns swapped?", "names", "scale")
+        swapped = {"ratings": {"names": ["user", "item", "timestamp", "rating"]}}
+        column.refuse(0, "looks like a timestamp; are the columns swapped?", swapped)
     if (outside := (values < low) | (values > high)).any():
         cause = f"is outside the scale of {low:g} to {high:g}"
-        column.refuse(int(outside.argmax()), cause, "missing", "scale")
+        odd_values = [_short(each) for each in np.unique(values[outside])]
+        advice = [{"missing": odd_values}] if len(odd_values) <= 3 else []
+        column.refuse(int(outside.argmax()), cause, *advice, whole_range)
     if descriptor.scale is None:
         odd = find_placeholder(*np.unique(values, return_counts=True))
         if odd is not None:
             cause = 'stands apart from the other ratings, as a typo or "not rated" would'
-            column.refuse(int(np.argmax(values == odd)), cause, f"missing: [{odd:g}]", "scale")
+            column.refuse(int(np.argmax(values == odd)), cause, {"missing": [_short(odd)]}, whole_range)
+
+
+def _short(number: float) -> float:
+    """Return a number as a user would write it: 5 for 5.0."""
+    return int(number) if number == int(number) else float(number)

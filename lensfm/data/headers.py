@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from lensfm.core.arrays import Array
 from lensfm.core.errors import LensfmError
-from lensfm.data.tables import Table, matching, new_columns
+from lensfm.data.tables import Table, bare, matching, new_columns
 
 Rows = list[list[str]]
 Roles = Mapping[str, str | None]
@@ -74,17 +74,17 @@ def ratings_header(path: Path, roles: Sequence[str], given: Roles) -> HeaderRule
             raise LensfmError(
                 f"{path} reads as one column, and needs a user and an item in each row; "
                 "look for an unclosed quote",
-                ["separator"],
+                [{"layout": "lists"}] if " " in head[-1][0] else [],
             )
         rating = roles.index("rating") if "rating" in roles else None
         is_data = rating is not None and any(map(_is_number, cells[rating : rating + 1]))
-        if not is_data and (found := _named(head, [*roles, "title", "imdb", "id"], given)):
+        if not is_data and (found := _named(head, [*roles, "title", "year", "imdb", "id"], given)):
             return found
         if rating is not None and width > 1 and not any(map(_is_number, cells)):
             raise LensfmError(
                 f"{path}: none of the columns {_trimmed(cells)} has a known name; "
                 f"call them {', '.join(roles)}",
-                ["columns", "separator"],
+                [{"columns": dict(zip(("user", "item"), cells, strict=False))}],
             )
         names = RATING_COLUMNS if "timestamp" in roles and width > len(roles) else roles
         if width == 1 and "item" in roles:
@@ -93,7 +93,7 @@ def ratings_header(path: Path, roles: Sequence[str], given: Roles) -> HeaderRule
             raise LensfmError(
                 f"{path} has {width} columns and no header; it needs one row for each rating, "
                 f"under a header such as {','.join(roles)}",
-                ["names"],
+                [{"names": [*roles[:2], *_numbered(3, width)]}],
             )
         return first, list(names[: max(len(_trimmed(row)) for row in head[first:])])
 
@@ -108,19 +108,32 @@ def attributes_header(
     def rule(head: Rows) -> tuple[int, list[str]]:
         first = _past_titles(head)
         cells = head[first]
-        if not cells[0].isdigit():
+        # Data starts at the first rated id: a role's name further down is a value.
+        is_data = [cells[0].isdigit() or is_rated(cells[0]) for cells in head]
+        if not is_data[first]:
+            above = head[: is_data.index(True, first)] if any(is_data[first:]) else head
             for role, names in ((side, given), ("id", {})):
-                if found := _named(head, [role], names):
+                if found := _named(above, [role], names):
                     return found
-        if cells[0].isdigit() or is_rated(cells[0]):
+        else:
             width = max(len(_trimmed(cells)) for cells in head[first:])
-            return first, [side, *(f"column{number}" for number in range(2, width + 1))]
+            return first, [side, *_numbered(2, width)]
         raise LensfmError(
             f"{path} has no {side} column, only {_trimmed(cells)}; rename it",
-            ["columns", "separator"],
+            [{"columns": {side: cells[0]}}],
         )
 
     return rule
+
+
+def _numbered(first: int, last: int) -> list[str]:
+    return [f"column{number}" for number in range(first, last + 1)]
+
+
+def _given_names(head: Rows, names: list[str]) -> tuple[int, list[str]]:
+    """Take the names of dataset.yaml. A first row that holds only such names is a header."""
+    cells = _trimmed(head[0])
+    return int(set(map(bare, cells)) <= set(map(bare, names))), names
 
 
 def _filled(values: pa.ChunkedArray) -> Array:
@@ -142,7 +155,7 @@ def under_header(cells: Table, header: HeaderRule, given_names: list[str] | None
     ]
     if not head:
         raise LensfmError(f"{cells.source} is empty")
-    first, names = (0, given_names) if given_names else header(head)
+    first, names = _given_names(head, given_names) if given_names else header(head)
     notes = [
         f"skipped {locate(int(rows[position]))}, above the data: {_text(head[position])!r}"
         for position in range(first)
@@ -156,9 +169,13 @@ def under_header(cells: Table, header: HeaderRule, given_names: list[str] | None
     has_content[: rows[0] if len(rows) else len(cells)] = False
     for column, has_value in zip(columns[len(names) :], filled[len(names) :], strict=True):
         if (extra := has_value & has_content).any():
+            width = max(n for n, own in enumerate(filled, 1) if (own & has_content).any())
+            # In a table of ratings, more names would only hide a row whose cells have shifted.
+            is_ratings = matching(names, "user", {}) and matching(names, "item", {})
             raise LensfmError(
                 f"{column.locate(int(extra.argmax()))}: more fields than the {len(names)} columns "
-                f"({', '.join(names)}); {QUOTE_ADVICE}"
+                f"({', '.join(names)}); {QUOTE_ADVICE}",
+                [] if is_ratings else [{"names": [*names, *_numbered(len(names) + 1, width)]}],
             )
 
     def data(values: pa.ChunkedArray) -> pa.ChunkedArray:

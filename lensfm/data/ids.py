@@ -16,6 +16,8 @@ def as_text(value: Any) -> str:
     """Return a cell as text. 196, 196.0 and " 196 " are all "196", and a missing value is ""."""
     if isinstance(value, str):
         return value.strip()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace").strip()
     if value is None or value != value:
         return ""
     if isinstance(value, float | Decimal) and abs(float(value)) < 2**63 and value == int(value):
@@ -45,3 +47,8 @@ def are_integers(ids: list[str]) -> bool:
 def in_id_order(ids: Iterable[str]) -> list[str]:
     """Sort distinct ids so that 9 comes before 10. Users and items are numbered in this order."""
     return sorted(sorted(set(ids)), key=len)
+
+
+def feature_name(name: str) -> str:
+    """Return the name of an attribute, context column or feature group as it is compared."""
+    return name.strip().lower()

@@ -9,6 +9,12 @@ from lensfm.data.interactions import Scale
 
 LIKED_FROM = 0.75  # of the way up the scale: 4 stars on MovieLens
 
+Preferences = tuple[float, float, float, float, float]  # for 1 to 5 stars
+# The weight of an item in a history. That of a dislike is negative, and pushes similar items down.
+HISTORY_WEIGHTS: Preferences = (-0.2, 0.2, 0.6, 1.0, 1.3)
+# The weight of an item as something to predict.
+TARGET_WEIGHTS: Preferences = (0.0, 0.05, 0.2, 1.0, 1.2)
+
 
 def _liked_from(values: Array, scale: Scale) -> float:
     """Return the rating at LIKED_FROM of the scale, or the upper quartile if that is lower."""

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from lensfm.core.errors import LensfmError, advise_settings
+from lensfm.core.errors import LensfmError
+from lensfm.data.advice import about_table, advise_yaml, as_yaml
 from lensfm.data.dataset import Dataset
 from lensfm.data.descriptor import NAMES, Descriptor, Layout
-from lensfm.data.files import SUFFIXES, read_table, suffix_of
+from lensfm.data.files import SPREADSHEETS, SUFFIXES, read_table, suffix_of
 from lensfm.data.headers import (
     NO_HEADER,
     RATING_COLUMNS,
@@ -28,19 +29,21 @@ STEMS = {
     "users": ("users",),
     "links": ("links",),
 }
+# RecBole's files are named after their dataset, and their suffix tells the table.
+RECBOLE_SUFFIXES = {"ratings": ".inter", "items": ".item", "users": ".user"}
 
 
 def read_source(folder: Path, descriptor: Descriptor) -> Dataset:
     """Read and check the tables in a folder. Errors name the keys of dataset.yaml that help."""
     try:
-        with advise_settings():
+        with advise_yaml(descriptor):
             return _read_source(folder, descriptor, with_test=True)
     except LensfmError as error:
-        if not _find_files(folder, descriptor.test, STEMS["test"]):
+        if not _find_files(folder, descriptor.test, "test"):
             raise
         fault = str(error)
     # Only `split.method: given` needs the test table, so only that stops at a fault in it.
-    with advise_settings():
+    with advise_yaml(descriptor):
         dataset = _read_source(folder, descriptor, with_test=False)
     notes = [*dataset.notes, f"the test table is not used: {fault}"]
     return replace(dataset, test_fault=fault, notes=notes)
@@ -51,30 +54,34 @@ def _read_source(folder: Path, descriptor: Descriptor, with_test: bool) -> Datas
     # The test table is laid out like the ratings, except where it says otherwise.
     own_keys = descriptor.test.model_dump(exclude_unset=True)
     layouts["test"] = descriptor.ratings.model_copy(update={"file": None} | own_keys)
-    paths = {name: _find_files(folder, layouts[name], STEMS[name]) for name in STEMS}
+    paths = {name: _find_files(folder, layouts[name], name) for name in STEMS}
+    # A table of users or items that names the files of the log is taken from the log's rows.
+    in_log = [side for side in ("user", "item") if paths[f"{side}s"] == paths["ratings"] != []]
+    paths |= {f"{side}s": [] for side in in_log}
     taken = {path for name in STEMS if name != "ratings" for path in paths[name]}
     paths["ratings"] = [path for path in paths["ratings"] if path not in taken]
     read_paths = taken | set(paths["ratings"])
     unused = [
         path
         for path in sorted(folder.iterdir())
-        if path.is_file() and path not in read_paths and not descriptor.release
+        if path not in read_paths and not descriptor.release
+        if not any(path in each.parents for each in read_paths)
         if not (path.name.startswith(".") or path.name.lower() in NAMES or path.suffix == ".dvc")
     ]
     if not paths["ratings"]:
         others = f", only {', '.join(path.name for path in unused[:5])}" if unused else ""
         forms = f"{', '.join(SUFFIXES)}; or .gz of one"
-        raise LensfmError(
-            f"{folder} has no ratings file ({forms}){others}", ["ratings: {file: NAME}"]
-        )
+        advice = [{"ratings": {"file": _pattern_for(path)}} for path in unused[:3]]
+        raise LensfmError(f"{folder} has no ratings file ({forms}){others}", advice)
 
     def read(name: str, header: Callable[[Path], HeaderRule]) -> Table | None:
         if not paths[name]:
             return None
         layout = layouts[name]
-        tables = [
-            read_table(path, header(path), layout, descriptor.encoding) for path in paths[name]
-        ]
+        with about_table(name):
+            tables = [
+                read_table(path, header(path), layout, descriptor.encoding) for path in paths[name]
+            ]
         table = concatenate(tables, str(folder / (layout.file or "")))
         if not len(table):
             raise LensfmError(f"{table.source} has no rows of data")
@@ -100,17 +107,31 @@ def _read_source(folder: Path, descriptor: Descriptor, with_test: bool) -> Datas
         items, users = items and tidy_items(items), users and tidy_users(users)
     if items and (links := read_entities("links", "item", ratings)):
         items = with_links(items, links)
-    dataset = build_dataset(ratings, items, users, descriptor, len(test) if test else 0)
-    cure = "; if that is wrong, set `names:` in dataset.yaml"
-    notes = [note + cure * (NO_HEADER in note) for note in dataset.notes]
+    dataset = build_dataset(ratings, items, users, descriptor, len(test) if test else 0, in_log)
+    notes = list(dataset.notes)
+    for name, table in (("ratings", ratings), ("items", items), ("users", users)):
+        if table and (note := next((each for each in table.notes if NO_HEADER in each), None)):
+            line = as_yaml({name: {"names": table.names}}, descriptor)
+            notes[notes.index(note)] += f"; if that is wrong, correct {line} in dataset.yaml"
     notes += [
-        f"{path} is not used: tables are named ratings, items and users, and are text or Parquet"
+        f"{path} is not used: tables are named ratings, items and users"
         for path in unused
     ]
     return replace(dataset, notes=notes)
 
 
-def _find_files(folder: Path, layout: Layout, stems: tuple[str, ...]) -> list[Path]:
+def _pattern_for(path: Path) -> str:
+    """Return the `file` that reads this file, or the files in this folder."""
+    inside = [each for each in path.glob("*") if suffix_of(each) in SUFFIXES]
+    return f"{path.name}/*{inside[0].suffix}" if inside else path.name
+
+
+def _is_table(path: Path) -> bool:
+    """Tell whether a path is a file, or a folder of Parquet parts."""
+    return path.is_file() or any(path.rglob("*.parquet"))
+
+
+def _find_files(folder: Path, layout: Layout, table: str) -> list[Path]:
     """Return a table's files: those that `file` matches, in order of name, or the one so named."""
     if layout.file:
         if Path(layout.file).is_absolute() or ".." in Path(layout.file).parts:
@@ -118,19 +139,27 @@ def _find_files(folder: Path, layout: Layout, stems: tuple[str, ...]) -> list[Pa
                 f"the file {layout.file!r} is outside {folder}, where DVC would not see it change"
             )
         literal = folder / layout.file
-        found = [literal] if literal.is_file() else sorted(folder.glob(layout.file))
-        if found := [path for path in found if path.is_file() and not path.name.startswith(".")]:
+        found = [literal] if literal.exists() else sorted(folder.glob(layout.file))
+        if found := [path for path in found if _is_table(path) and not path.name.startswith(".")]:
             return found
         raise LensfmError(f"{folder} has no file {layout.file!r}")
-    for stem in stems:
-        found = [
-            path
-            for path in sorted(folder.iterdir())
-            if suffix_of(path) in SUFFIXES
-            and path.name.lower().removesuffix(".gz").removesuffix(suffix_of(path)) == stem
-        ]
+    paths = [path for path in sorted(folder.iterdir()) if _is_table(path)]
+    choices = [[path for path in paths if _stem_of(path) == stem] for stem in STEMS[table]]
+    # A workbook beside its own export is not a second table.
+    choices = [[p for p in own if p.suffix not in SPREADSHEETS] or own for own in choices]
+    choices.append([path for path in paths if suffix_of(path) == RECBOLE_SUFFIXES.get(table)])
+    for found in filter(None, choices):
         if len(found) > 1:
-            raise LensfmError(f"{folder} has both {found[0].name} and {found[1].name}; keep one")
-        if found:
-            return found
+            raise LensfmError(
+                f"{folder} has both {found[0].name} and {found[1].name}; keep one",
+                [{table: {"file": path.name}} for path in found[:2]],
+            )
+        return found
     return []
+
+
+def _stem_of(path: Path) -> str | None:
+    """Return a table's name in lower case, or None for a file of a kind that is not read."""
+    if suffix_of(path) not in SUFFIXES and path.is_file():
+        return None
+    return path.name.lower().removesuffix(".gz").removesuffix(suffix_of(path))

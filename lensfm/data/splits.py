@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from lensfm.core.arrays import Array, rank_in_group, stable_order
+from lensfm.core.arrays import Array, rank_in_group
 from lensfm.core.errors import LensfmError
 from lensfm.core.limits import MAX_FOLDS
 from lensfm.core.settings import Settings
@@ -36,6 +36,7 @@ class Split(Settings):
     folds: int = Field(default=5, ge=2, le=MAX_FOLDS)
     fold: int = Field(default=1, ge=1)
     shuffle: bool = True
+    ties: Literal["random", "file"] = "random"  # the order of a user's events at one time
     validation_method: Method = "random"  # for `given`, whose own method can't be known
     filter: Filter = Filter()
 
@@ -53,6 +54,19 @@ class Split(Settings):
     @property
     def predicts_future(self) -> bool:
         return self.kind in ("user_temporal", "temporal", "last")
+
+    @property
+    def tie_seed(self) -> int | None:
+        """The seed that orders equal times, or None if the order of the file is taken as real."""
+        return self.seed if self.ties == "random" else None
+
+    def describe(self) -> str:
+        """Name the method, with the settings that it uses."""
+        used = {"fold": ["folds", "fold", "shuffle"], "last": [], "given": []}.get(self.method, ["test_fraction"])
+        if self.method != "given":
+            used.append("ties" if self.predicts_future and self.ties == "file" else "seed")
+        settings = {key: getattr(self, key) for key in used} | self.filter.model_dump(exclude_defaults=True)
+        return ", ".join([self.method, *(f"{key} {str(value).lower()}" for key, value in settings.items())])
 
     def for_validation(self, fraction: float) -> "Split":
         """Return the split that carves this fraction out of the training rows in the same way."""
@@ -148,15 +162,14 @@ def _by_time(rows: Interactions, split: Split, cv_fold: int | None) -> tuple[Arr
     """Return the training and test rows. In cross-validation, later rows are in neither."""
     if rows.timestamp is None:
         raise LensfmError(f"split method {split.kind} needs timestamps; the data has none")
-    if len(rows) > 1 and np.ptp(rows.timestamp) == 0:
+    if len(rows) > 1 and not rows.times_differ and split.ties == "random":
         raise LensfmError(f"split method {split.kind} needs timestamps that differ; all are equal")
+    order = rows.time_order(split.tie_seed)
     if split.kind == "last":
-        position = rank_in_group(rows.user, rows.time_order())
+        position = rank_in_group(rows.user, order)
         steps_back = 1 if cv_fold is None else split.folds - cv_fold
         tested = (np.bincount(rows.user) - steps_back)[rows.user]
         return position < np.maximum(tested, 1), (position == tested) & (tested > 0)
-    order = np.random.default_rng(split.seed).permutation(len(rows))
-    order = order[stable_order(rows.timestamp[order])]  # equal times stay shuffled
     if cv_fold is not None:
         # Rolling cuts: of folds + 1 periods, fold n trains on the first n + 1 and tests the next.
         group = rows.user if split.kind == "user_temporal" else np.zeros_like(rows.user)

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import TYPE_CHECKING, NoReturn
 
-import numpy as np
 import pyarrow as pa
 
 from lensfm.core.arrays import Array
-from lensfm.core.errors import LensfmError
+from lensfm.core.errors import Advice, LensfmError
 from lensfm.data.ids import as_text
 
 if TYPE_CHECKING:
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def _with_id(*names: str) -> set[str]:
-    return {name + ending for name in names for ending in ("", "s", "id")}
+    return {name + ending for name in names for ending in ("", "s", "id", "no", "code")}
 
 
 _USUAL_NAMES = {
@@ -50,21 +49,22 @@ class Column:
     locate: Callable[[int], str]  # a row's file and line, for messages
     declared_type: str | None = None
 
-    def refuse(self, row: int, cause: str, *settings: str) -> NoReturn:
-        """Raise an error about one cell, which these keys of dataset.yaml would settle."""
+    def refuse(self, row: int, cause: str, *advice: Advice) -> NoReturn:
+        """Raise an error about one cell, which any one of `advice` would settle."""
         value = self.values[int(row)].as_py()
         shown = "" if value is None or not str(value).strip() else f" {str(value)[:60]!r}"
         place = f"{self.locate(int(row))}, column {self.name!r}"
-        raise LensfmError(f"{place}:{shown} {cause}", settings)
+        raise LensfmError(f"{place}:{shown} {cause}", advice)
 
-    def filter(self, kept: Array) -> "Column":
-        rows = np.flatnonzero(kept)
-        values = self.values.filter(kept)
+    def take(self, rows: Array) -> "Column":
+        values = self.values.take(rows)
         return replace(self, values=values, locate=lambda row: self.locate(int(rows[row])))
 
 
 def new_columns(name: str, values: pa.ChunkedArray, locate: Callable[[int], str]) -> list[Column]:
     """Make a column, or one for each field if its cells are records, as in nested JSON."""
+    if pa.types.is_string_view(values.type):  # as from polars; Arrow can't take rows of these
+        values = values.cast(pa.large_string())
     if pa.types.is_struct(values.type):
         fields = zip(values.type, values.flatten(), strict=True)
         return [
@@ -88,13 +88,20 @@ class Table:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    def take(self, rows: Array) -> "Table":
+        return replace(self, columns=[column.take(rows) for column in self.columns])
+
+    def without(self, *others: Column | None) -> "Table":
+        kept = [column for column in self.columns if all(column is not each for each in others)]
+        return replace(self, columns=kept)
+
     def find(self, role: str) -> Column | None:
         """Return the column that plays a role, by the name given for it or by a usual name."""
         matches = matching(self.names, role, self.roles)
         if len(matches) > 1:
             both = " and ".join(repr(self.names[each]) for each in matches)
             cause = f"{self.source}: {both} could each be the {role}; keep one"
-            raise LensfmError(cause, ["columns"])
+            raise LensfmError(cause, [{"columns": {role: self.names[n]}} for n in matches])
         return self.columns[matches[0]] if matches else None
 
     def require(self, role: str) -> Column:
@@ -105,9 +112,14 @@ class Table:
             raise LensfmError(
                 f"{self.source} has no {self.roles.get(role) or role} column, only {names}; "
                 + (advice if len(self.names) > 8 else "add or rename it"),
-                ["columns"],
+                [{"columns": {role: name}} for name in self.names_without_role()[:3]],
             )
         return column
+
+    def names_without_role(self) -> list[str]:
+        roles = "user", "item", "rating", "timestamp", "title"
+        taken = {position for role in roles for position in matching(self.names, role, self.roles)}
+        return [name for position, name in enumerate(self.names) if name and position not in taken]
 
     def named(self, name: str) -> Column | None:
         """Return the column of this name, in any case and with any punctuation."""
@@ -166,13 +178,20 @@ def concatenate(tables: Sequence[Table], source: str) -> Table:
     return Table(source, list(map(stacked, first.columns)), notes, first.roles)
 
 
+def from_arrow(table: pa.Table, source: str, locate: Callable[[int], str]) -> Table:
+    named = zip(table.column_names, table.columns, strict=True)
+    return Table(source, [column for each in named for column in new_columns(*each, locate)])
+
+
 def from_frame(frame: "pd.DataFrame | Table", source: str) -> Table:
     """Convert a DataFrame, whose named index counts as columns. A table is returned as it is."""
     if isinstance(frame, Table):
         return frame
-    if not hasattr(frame, "columns") or not hasattr(frame, "iloc"):
-        raise LensfmError(f"{source} should be a pandas DataFrame, not {type(frame).__name__}")
-
+    if not hasattr(frame, "columns") or not hasattr(frame, "__arrow_c_stream__"):
+        kind = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
+        raise LensfmError(f"{source} should be a DataFrame of pandas or polars, not {kind}")
+    if not hasattr(frame, "iloc"):
+        return from_arrow(pa.table(frame), source, lambda row: f"{source}, row {row}")
     index = frame.index
     if in_index := [name for name in index.names if name is not None and name not in frame]:
         frame = frame.reset_index(in_index)

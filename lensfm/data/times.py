@@ -1,8 +1,9 @@
-"""A column of Unix times or dates, as Unix seconds. Dates without a zone are UTC."""
+"""A column of Unix times or dates, as Unix seconds and their fractions. Dates without a zone are UTC."""
 
 import re
 from contextlib import suppress
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,10 @@ import pyarrow.compute as pc
 
 from lensfm.core.arrays import Array
 from lensfm.core.errors import LensfmError
+from lensfm.data.ids import as_text
 from lensfm.data.interactions import NO_TIME
 from lensfm.data.tables import Column, Table
-from lensfm.data.values import NUMBER, distinct, is_text, matches, plain, read_numbers
+from lensfm.data.values import NUMBER, distinct, is_text, matches, plain, read_numbers, refuse_any
 
 TICKS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 SPREADSHEET = "spreadsheet"  # days since 30 December 1899
@@ -23,39 +25,97 @@ _CLOCKS = ["", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S.%f
 _CLEAR_DATES = ["%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y"]
 _CLEAR_DATES += ["%A %B %d %Y", "%A %d %B %Y"]
 _USE_ISO = "write dates as 2024-02-01 or in Unix seconds"
+_NO_TIMES = {"columns": {"timestamp": None}}
+_DATE = re.compile(
+    r"((19|20)\d\d([-/.])\d\d?\3\d\d?"  # 2024-02-01
+    r"|\d\d?([-/.])\d\d?\4(19|20)\d\d|\d\d?/\d\d?/\d\d"  # 1.2.2024 or 1/2/24
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ](19|20)\d\d|[A-Za-z]{3,9} \d\d?, (19|20)\d\d)"  # 1 Feb 2024
+    r"($|[T, ]+\d)"
+)
+_DATE_OR_UNIX_TIME = re.compile(rf"{_DATE.pattern}|\d{{9,19}}(\.\d+)?$|(19|20)\d{{6}}$")
+
+
+class Times(NamedTuple):
+    """A column of times, as it was read."""
+
+    seconds: Array  # since 1970, or NO_TIME
+    nanoseconds: Array | None = None  # within each second, unless they are all zero
+    date_order: str | None = None  # "day-first" or "month-first", where the dates settled that
 
 
 def find_times(table: Table) -> Column | None:
-    """Return the column of timestamps. One without any digit, such as Time=Weekend, is none."""
+    """Return the column of timestamps: the one so named, or else the only one that holds dates.
+
+    A column without any digit, such as Time=Weekend, is none.
+    """
     column = table.find("timestamp")
-    if column is None or column.values.null_count == len(table):
-        return None
-    values = plain(column.values)
-    has_digit = not is_text(values) or any(
-        matches(rows, r"\d").any() for rows in (values[:9], values)
-    )
-    return column if has_digit or "timestamp" in table.roles else None
+    if column is not None and column.values.null_count == len(table):
+        column = None
+    if "timestamp" in table.roles:
+        return column
+    if column is not None and _has_digit(column):
+        return column
+    free = table.names_without_role()
+    dated = [each for each in table.columns if each.name in free and holds_dates(each)]
+    if len(dated) > 1:
+        raise LensfmError(
+            f"{table.source}: {' and '.join(repr(each.name) for each in dated)} hold dates, "
+            "and each could be the timestamp",
+            [{"columns": {"timestamp": name}} for name in (*(each.name for each in dated), None)],
+        )
+    return dated[0] if dated else None
 
 
-def read_times(column: Column, date_format: str | None = None, optional: bool = False) -> Array:
-    """Read a column as Unix seconds. Where `optional`, an empty cell is NO_TIME."""
+def _has_digit(column: Column) -> bool:
     values = plain(column.values)
-    if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
-        whole = values.cast(pa.timestamp("s", getattr(values.type, "tz", None)), safe=False)
-        seconds = whole.cast(pa.int64()).to_numpy()
+    return not is_text(values) or any(matches(rows, r"\d").any() for rows in (values[:9], values))
+
+
+def holds_dates(column: Column) -> bool:
+    """Tell whether a column starts with dates, or with Unix times under a name that says so."""
+    head = plain(column.values[:1000]).drop_null()
+    if pa.types.is_timestamp(head.type) or pa.types.is_date(head.type):
+        return True
+    cells = [text for cell in head.to_pylist() if (text := as_text(cell))]
+    pattern = _DATE_OR_UNIX_TIME if re.search("(?i)time|date", column.name) else _DATE
+    return bool(cells) and all(map(pattern.match, cells))
+
+
+def read_times(column: Column, date_format: str | None = None, optional: bool = False) -> Times:
+    """Read a column of times. Where `optional`, an empty cell is NO_TIME."""
+    values = plain(column.values)
+    if pa.types.is_date(values.type):
+        values = values.cast(pa.timestamp("s"))
+    if pa.types.is_timestamp(values.type):
+        unit = dict(zip(("s", "ms", "us", "ns"), TICKS, strict=True))[values.type.unit]
+        times = _from_ticks(values.cast(pa.int64()).to_numpy(), unit)
     elif date_format not in (None, SPREADSHEET, *TICKS):
-        seconds = _from_dates(column, date_format)
+        times = _from_dates(column, date_format)
     elif (numbers := _numbers(column)) is not None:
-        seconds = _from_numbers(column, numbers, date_format)
+        times = _from_numbers(column, numbers, date_format)
     else:
-        seconds = _from_dates(column, None)
+        times = _from_dates(column, None)
+    seconds, nanoseconds, _ = times
     missing = np.isnan(seconds)
     if missing.any() and not optional:
         column.refuse(int(missing.argmax()), "is empty")
     absurd = (seconds < -SECONDS_LIMIT / 2) | (seconds >= SECONDS_LIMIT)
     if absurd.any():
-        column.refuse(int(absurd.argmax()), f"is no plausible time; {_USE_ISO}", "date_format")
-    return np.where(missing, NO_TIME, seconds).astype(np.int64, copy=False)
+        column.refuse(int(absurd.argmax()), f"is no plausible time; {_USE_ISO}", _NO_TIMES)
+    if nanoseconds is not None:
+        nanoseconds = np.nan_to_num(nanoseconds).astype(np.int32)
+    return Times(
+        np.where(missing, NO_TIME, seconds).astype(np.int64, copy=False),
+        nanoseconds if np.any(nanoseconds) else None,
+        times.date_order,
+    )
+
+
+def _from_ticks(ticks: Array, unit: str) -> Times:
+    if unit == "seconds" and ticks.dtype.kind == "i":
+        return Times(ticks)
+    seconds, rest = np.divmod(ticks, TICKS[unit])
+    return Times(seconds, rest * (10**9 // TICKS[unit]))
 
 
 def _numbers(column: Column) -> Array | None:
@@ -71,9 +131,9 @@ def _numbers(column: Column) -> Array | None:
     return read_numbers(column, optional=True)
 
 
-def _from_numbers(column: Column, numbers: Array, unit: str | None) -> Array:
+def _from_numbers(column: Column, numbers: Array, unit: str | None) -> Times:
     if unit == SPREADSHEET:
-        return np.round((numbers - 25_569) * 86_400)
+        return Times(np.round((numbers - 25_569) * 86_400))
     if unit is None:
         low, high = (limit.reduce(numbers, initial=numbers[0]) for limit in (np.fmin, np.fmax))
         for digits, spelling in ((1, "%Y%m%d"), (10**4, "%Y%m%d%H%M"), (10**6, "%Y%m%d%H%M%S")):
@@ -84,25 +144,28 @@ def _from_numbers(column: Column, numbers: Array, unit: str | None) -> Array:
             column.refuse(
                 0,
                 f"could be a spreadsheet's day; {_USE_ISO}",
-                "date_format: spreadsheet",
-                "date_format: seconds",
+                {"date_format": SPREADSHEET},
+                {"date_format": "seconds"},
             )
         fitting = (name for name, ticks in TICKS.items() if not high >= SECONDS_LIMIT * ticks)
         unit = next(fitting, "nanoseconds")
         if unit != "seconds" and float(low) * 1000 < SECONDS_LIMIT * float(TICKS[unit]):
             large = numbers >= SECONDS_LIMIT * TICKS[unit] / 1000
             odd = np.argmin(large) if large.mean() > 0.5 else np.argmax(large)
-            column.refuse(int(odd), "is in another unit than the other times", "date_format")
-    return numbers // TICKS[unit]
+            column.refuse(int(odd), "is in another unit than the other times")
+    return _from_ticks(numbers, unit)
 
 
-def _from_dates(column: Column, date_format: str | None) -> Array:
+def _from_dates(column: Column, date_format: str | None) -> Times:
     import duckdb
 
     from lensfm.data.files import connect
 
     codes, values = distinct(column)
     text = pc.utf8_trim_whitespace(values.cast(pa.string()))
+    date_order = None
+    if date_format is None or date_format in DATE_ORDERS:
+        text = _with_plain_zones(column, codes, text)
     with connect() as database:
         database.execute("SET TimeZone = 'UTC'")
         database.register("dates", pa.table({"text": text}))
@@ -133,18 +196,33 @@ def _from_dates(column: Column, date_format: str | None) -> Array:
                 others = np.where(year_first, parse_any("%Y %m %d"), parse_any(*_CLEAR_DATES))
                 seconds = np.where(np.isnan(seconds), others, seconds)
             if (left := filled & np.isnan(seconds)).any():
-                orders = (parse_any(*formats) for formats in DATE_ORDERS.values())
-                seconds[left] = _one_order(column, codes, left, *orders)[left]
+                by_order = {order: parse_any(*each) for order, each in DATE_ORDERS.items()}
+                date_order = _one_order(column, codes, left, *by_order.values())
+                seconds[left] = by_order[date_order][left]
     unread = (filled & np.isnan(seconds))[codes]
     if unread.any():
         cause = f"does not fit date_format {date_format!r}" if date_format else "is not a date"
-        column.refuse(int(unread.argmax()), cause, "date_format", "columns: {timestamp: null}")
-    return seconds[codes]
+        cause += f"; {_USE_ISO}, or give their pattern as date_format"
+        column.refuse(int(unread.argmax()), cause, _NO_TIMES)
+    decimals = pc.extract_regex(text, r":\d\d[.,](?P<digits>\d{1,9})").flatten()[0]
+    nanoseconds = pc.utf8_rpad(pc.fill_null(decimals, ""), 9, "0").cast(pa.int32()).to_numpy()
+    return Times(seconds[codes], nanoseconds[codes] if nanoseconds.any() else None, date_order)
+
+
+def _with_plain_zones(column: Column, codes: Array, text: pa.Array) -> pa.Array:
+    """Join an offset to its time, and drop "UTC". Refuse a zone such as BST, which names several."""
+    text = pc.replace_substring_regex(text, r"(:\d\d[.\d]*) *(?:UTC|GMT)? *([-+]\d[\d:]*)$", r"\1\2")
+    text = pc.replace_substring_regex(text, r" *(UTC|GMT)$", "")
+    is_abbreviated = matches(text, r"(?i):\d\d[.\d]* *([AP]M +)?[A-Z]{2,5}$")
+    is_abbreviated &= ~matches(text, r"(?i)\d *[AP]M$")
+    cause = "has a zone's abbreviation, which is ambiguous; write an offset, such as +01:00"
+    refuse_any(column, codes, is_abbreviated, cause, _NO_TIMES)
+    return text
 
 
 def _one_order(
     column: Column, codes: Array, left: Array, day_first: Array, month_first: Array
-) -> Array:
+) -> str:
     """Pick the order of day and month that reads more dates. A tie is the user's to settle."""
     by_day, by_month = (np.isfinite(each[left]).sum() for each in (day_first, month_first))
     differ = left & (np.abs(day_first - month_first) > 0)
@@ -152,6 +230,6 @@ def _one_order(
         column.refuse(
             int(differ[codes].argmax()),
             f"could be day-first or month-first; {_USE_ISO}",
-            *(f"date_format: {order}" for order in DATE_ORDERS),
+            *({"date_format": order} for order in DATE_ORDERS),
         )
-    return day_first if by_day >= by_month else month_first
+    return "day-first" if by_day >= by_month else "month-first"

@@ -55,11 +55,24 @@ class TitleIndex:
                     rows[key].append(row)
         return dict(rows)
 
+    @cached_property
+    def _rows_by_part(self) -> dict[str, list[int]]:
+        """The items under each part of their title, such as a subtitle, spelled without spaces."""
+        rows = defaultdict(list)
+        for row, title in enumerate(self.titles):
+            parts = re.split(r": | - |\((?:a\.k\.a\. )?|\)", split_year(title or "")[0])
+            for key in {normalize(part).replace(" ", "") for part in parts} - {""}:
+                rows[key].append(row)
+        return dict(rows)
+
     def _by_popularity(self, rows: Iterable[int]) -> list[int]:
         return sorted(set(rows), key=lambda row: (-self.counts[row], row))
 
     def find(self, text: str, year: float | None = None) -> list[int]:
-        """Return the items of this title. A year, given or in the title, must agree within one."""
+        """Return the items of this title. A year, given or in the title, must agree within one.
+
+        Failing that, the text may be one part of the title of exactly one film of that year.
+        """
         name, own_year = split_year(text)
         key, year = normalize(name), own_year or year
         if key not in self._rows and not year and (typed := re.fullmatch(r"(.+) (\d{4})", key)):
@@ -69,6 +82,10 @@ class TitleIndex:
             # An item of unknown year can't disagree, but one of the right year is a better match.
             gaps = {row: abs(own - year) if (own := self.year(row)) else 1 for row in rows}
             rows = [row for row in rows if gaps[row] == min(1, *gaps.values())]
+            if not rows:
+                rows = self._rows_by_part.get(key.replace(" ", ""), [])
+                rows = [row for row in rows if self.year(row) == year]
+                rows = rows if len(rows) == 1 else []
         as_written = [row for row in rows if self.titles[row] == text.strip()]
         return self._by_popularity(as_written or rows)
 

@@ -1,8 +1,8 @@
 """Tables as given in, a checked dataset out. Files and DataFrames both come through here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,15 @@ from lensfm.core.arrays import Array
 from lensfm.core.errors import LensfmError
 from lensfm.core.limits import MAX_ATTRIBUTE_VALUES, MAX_RATINGS, check_count
 from lensfm.core.threads import parallel_map
+from lensfm.data.advice import about_table
 from lensfm.data.attributes import find_key, read_attributes
-from lensfm.data.dataset import Dataset, EntityColumns
-from lensfm.data.descriptor import Descriptor
-from lensfm.data.feedback import check_ratings, find_feedback, read_feedback
-from lensfm.data.ids import are_integers, in_id_order
+from lensfm.data.conditions import Condition
+from lensfm.data.dataset import Dataset, EntityColumns, Reading
+from lensfm.data.descriptor import Descriptor, Kind
+from lensfm.data.log_details import latest_details
+from lensfm.data.selection import rows_where
+from lensfm.data.feedback import check_ratings, find_feedback, read_feedback, refuse_unused_labels
+from lensfm.data.ids import are_integers, feature_name, in_id_order
 from lensfm.data.interactions import NO_TIME, Interactions
 from lensfm.data.tables import Column, Table, bare
 from lensfm.data.times import find_times, read_times
@@ -23,6 +27,8 @@ from lensfm.data.values import has_integers, read_ids
 # Each row's position in a list of ids or labels, and that list.
 Coded = tuple[Array, list[str]]
 
+FEWEST_ROWS_TO_RECUR = 20  # in fewer rows, it may be chance that no item occurs twice
+
 
 def build_dataset(
     table: Table,
@@ -30,69 +36,146 @@ def build_dataset(
     users: Table | None,
     descriptor: Descriptor,
     given_test_rows: int = 0,
+    described_in_log: Sequence[str] = (),
 ) -> Dataset:
-    """Check the tables and number their ids. The last `given_test_rows` are a test table's."""
+    """Check the tables and number their ids. The last `given_test_rows` are a test table's.
+
+    The sides that are `described_in_log` take their attributes from the other columns of `table`.
+    """
     if not len(table):
         raise LensfmError(f"{table.source} has no rows of data")
     check_count(len(table), MAX_RATINGS, "ratings")
     notes = [note for each in (table, items, users) if each for note in each.notes]
-    for role, name in table.roles.items():
-        if name and role != "title":
-            table.require_named(name, f"the {role}")
-    context = [table.require_named(name, "context") for name in descriptor.context]
-    rest = replace(table, columns=[c for c in table.columns if all(c is not x for x in context)])
-    user, item, time = rest.require("user"), rest.require("item"), find_times(rest)
-    feedback, is_log = find_feedback(rest, descriptor)
-    used = [user, item, feedback, time]
-    if unused := [c.name for c in rest.columns if all(c is not each for each in used)]:
-        notes.append(f"columns of {table.source} that are not used: {', '.join(map(repr, unused))}")
+    if descriptor.where:
+        wanted = rows_where(table, descriptor, notes)
+        given_test_rows = _kept_test_rows(table, wanted, given_test_rows, notes)
+        table = table.take(np.flatnonzero(wanted))
+    columns = _find_columns(table, descriptor)
+    details = _detail_columns(columns.others, descriptor, described_in_log, items is not None)
+    unused = columns.others.without(*(c for each in details.values() for c in each.columns))
+    if unused.columns:
+        names = ", ".join(map(repr, unused.names))
+        notes.append(f"columns of {table.source} that are not used: {names}")
+    if columns.is_log:
+        refuse_unused_labels(unused.columns, descriptor)
+    feedback, time = columns.feedback, columns.time
     if feedback is None:
         notes.append(f"{table.source} has no rating column, so it is read as an event log")
 
     all_ones = np.ones(len(table)), np.zeros(len(table), bool)
-    user_ids, item_ids, (values, unrated), timestamps = _in_parallel(
-        lambda: read_ids(user, optional=True),
-        lambda: read_ids(item, optional=True),
+    user_ids, item_ids, (values, unrated), times = _in_parallel(
+        lambda: read_ids(columns.user, optional=True),
+        lambda: read_ids(columns.item, optional=True),
         lambda: read_feedback(feedback, descriptor) if feedback else all_ones,
         lambda: time and read_times(time, descriptor.date_format, optional=True),
     )
+    timestamps, nanoseconds, date_order = times or (None, None, None)
     empty_cells = [
-        (user, _is_empty(user_ids)),
-        (item, _is_empty(item_ids)),
+        (columns.user, _is_empty(user_ids)),
+        (columns.item, _is_empty(item_ids)),
         (feedback, np.isnan(values)),
         (time, timestamps == NO_TIME),
     ]
     kept = _complete_rows(empty_cells, unrated, descriptor, notes)
-    contexts = {each.name.strip().lower(): _context(each, kept) for each in context}
+    contexts = {feature_name(each.name): _context(each, kept) for each in columns.context}
     if not kept.all():
-        if not kept.any():
-            raise LensfmError(f"{table.source} has no rows left: {'; '.join(notes[-2:])}")
-        given_test_rows = int(kept[len(kept) - given_test_rows :].sum())
+        given_test_rows = _kept_test_rows(table, kept, given_test_rows, notes)
         user_ids, item_ids = _kept_rows(user_ids, kept), _kept_rows(item_ids, kept)
-        values, timestamps = values[kept], None if timestamps is None else timestamps[kept]
-        feedback = feedback and feedback.filter(kept)
-    if feedback and not is_log:
+        values, timestamps, nanoseconds = (
+            None if each is None else each[kept] for each in (values, timestamps, nanoseconds)
+        )
+        feedback = feedback and feedback.take(np.flatnonzero(kept))
+    if feedback and not columns.is_log:
         check_ratings(feedback, values, descriptor)
-
-    user_rows, user_columns = _entities("user", user_ids, users, descriptor, notes)
-    item_rows, item_columns = _entities("item", item_ids, items, descriptor, notes)
+    _check_items_recur(item_ids, columns.item)
     codes = {name: coded[0] for name, coded in contexts.items()}
-    integer_ids = frozenset(
-        side
-        for side, column, columns in (("user", user, user_columns), ("item", item, item_columns))
-        if has_integers(column) and are_integers(columns[side])
-    )
+    ratings = Interactions(user_ids[0], item_ids[0], values, timestamps, codes, nanoseconds)
+
+    rows, entities, kinds, integer_ids = {}, {}, {}, set()
+    for side, column, ids, own in (
+        ("user", columns.user, user_ids, users),
+        ("item", columns.item, item_ids, items),
+    ):
+        if side in details:
+            own = latest_details(details[side], side, ids, ratings.time_order(), kept.nonzero()[0])
+        rows[side], entities[side], kinds[side] = _entities(side, ids, own, descriptor, notes)
+        if has_integers(column) and are_integers(entities[side][side]):
+            integer_ids.add(side)
     return Dataset(
-        Interactions(user_rows, item_rows, values, timestamps, codes),
-        user_columns,
-        item_columns,
-        None if is_log else descriptor.scale,
-        is_log,
+        replace(ratings, user=rows["user"], item=rows["item"]),
+        entities["user"],
+        entities["item"],
+        None if columns.is_log else descriptor.scale,
+        columns.is_log,
         {name: coded[1] for name, coded in contexts.items()},
         given_test_rows,
-        integer_ids,
+        frozenset(integer_ids),
         notes,
+        reading=Reading(
+            roles=dict(table.roles),
+            kinds=kinds,
+            date_format=descriptor.date_format or date_order,
+            decimal=descriptor.decimal,
+            weights=descriptor.weights,
+        ),
     )
+
+
+class _Columns(NamedTuple):
+    """The columns of a table of ratings, by their roles."""
+
+    user: Column
+    item: Column
+    feedback: Column | None
+    is_log: bool
+    time: Column | None
+    context: list[Column]
+    others: Table
+
+
+def _find_columns(table: Table, descriptor: Descriptor) -> _Columns:
+    for role, name in table.roles.items():
+        if name and role != "title":
+            table.require_named(name, f"the {role}")
+    context = [table.require_named(name, "context") for name in descriptor.context]
+    rest = table.without(*context)
+    user, item = rest.require("user"), rest.require("item")
+    feedback, is_log = find_feedback(rest, descriptor)
+    time = find_times(rest.without(*map(rest.named, descriptor.attributes)))
+    in_conditions = (rest.named(Condition.parse(each).name) for each in descriptor.where)
+    others = rest.without(user, item, feedback, time, *in_conditions)
+    return _Columns(user, item, feedback, is_log, time, context, others)
+
+
+def _detail_columns(
+    others: Table, descriptor: Descriptor, described_in_log: Sequence[str], has_items_table: bool
+) -> dict[str, Table]:
+    """Return the columns of the log that describe its users or its items, by side.
+
+    Without an items table, a title or an attribute that dataset.yaml names is the items'.
+    """
+    details = dict.fromkeys(described_in_log, others)
+    if "item" not in details and not has_items_table:
+        declared = [name for name, kind in descriptor.attributes.items() if kind != "ignore"]
+        names = [others.roles.get("title") or "", *declared]
+        if named := [column for name in names if name and (column := others.named(name))]:
+            details["item"] = replace(others, columns=named)
+    return details
+
+
+def _kept_test_rows(table: Table, kept: Array, given_test_rows: int, notes: list[str]) -> int:
+    """Return how many of the test table's rows are kept. It is an error if no row at all is."""
+    if not kept.any():
+        raise LensfmError(f"{table.source} has no rows left: {'; '.join(notes[-2:])}")
+    return int(kept[len(kept) - given_test_rows :].sum())
+
+
+def _check_items_recur(item_ids: Coded, column: Column) -> None:
+    """Refuse data in which each row has an item of its own, since nothing can be learned."""
+    codes, ids = item_ids
+    if len(ids) == len(codes) >= FEWEST_ROWS_TO_RECUR:
+        cause = f"occurs only once, like each of the {len(ids):,} items; give one item in each row"
+        column.refuse(0, cause)
 
 
 def _in_parallel(*readers: Callable[[], Any]) -> list[Any]:
@@ -130,7 +213,7 @@ def _complete_rows(
     for column, is_empty in empty_cells:
         if column and np.any(is_empty) and (incomplete := is_empty & kept).any():
             if not descriptor.skip_incomplete_rows:
-                column.refuse(int(incomplete.argmax()), "is empty", "skip_incomplete_rows: true")
+                column.refuse(int(incomplete.argmax()), "is empty", {"skip_incomplete_rows": True})
             notes.append(f"skipped {incomplete.sum():,} rows with an empty {column.name!r}")
             kept &= ~incomplete
     return kept
@@ -160,7 +243,7 @@ def _check_key(table: Table, side: str, rated: set[str], listed: list[str]) -> N
                 raise LensfmError(
                     f"{table.source}: {key.name!r} lists {matched:,} of the {len(rated):,} rated "
                     f"{side}s, while {other.name!r} lists most; call the right one {side}_id",
-                    [f"{side}s: {{columns: {{{side}: {other.name}}}}}"],
+                    [{f"{side}s": {"columns": {side: other.name}}}],
                 )
     if not matched:
         raise LensfmError(
@@ -171,15 +254,19 @@ def _check_key(table: Table, side: str, rated: set[str], listed: list[str]) -> N
 
 def _entities(
     side: str, coded: Coded, table: Table | None, descriptor: Descriptor, notes: list[str]
-) -> tuple[Array, EntityColumns]:
+) -> tuple[Array, EntityColumns, dict[str, Kind]]:
     """Number every rated or listed id, in an order that does not depend on the rows.
 
-    Returns each row's number, and the columns of the users or items in that order.
+    Returns each row's number, the columns of the users or items in that order, and their kinds.
     """
     codes, rated = coded
     listed: EntityColumns = {side: [], "title": []}
+    kinds: dict[str, Kind] = {}
     if table is not None:
-        listed = read_attributes(table, side, descriptor, notes)
+        with about_table(f"{side}s"):
+            listed, kinds = read_attributes(table, side, descriptor, notes)
+        if side == "item" and (title := table.roles.get("title")) and not table.find("title"):
+            table.require_named(title, "the title")
         _check_key(table, side, set(rated), listed[side])
         if missing := set(rated) - set(listed[side]):
             notes.append(f"{len(missing):,} rated {side}s are not in {table.source}")
@@ -189,4 +276,5 @@ def _entities(
     for name, values in listed.items():
         for each, value in zip(listed[side], values, strict=True):
             columns[name][row[each]] = value
-    return np.array([row[each] for each in rated], np.int32).take(codes), columns | {side: ids}
+    numbers = np.array([row[each] for each in rated], np.int32).take(codes)
+    return numbers, columns | {side: ids}, kinds

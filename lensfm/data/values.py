@@ -1,6 +1,7 @@
 """Columns of ids and numbers, checked. The work is done once for each distinct value."""
 
 import re
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lensfm.core.arrays import Array
+from lensfm.core.errors import Advice
 from lensfm.core.limits import MAX_IDS, check_count
 from lensfm.data.ids import as_id, as_text
 from lensfm.data.tables import Column
@@ -15,7 +17,8 @@ from lensfm.data.tables import Column
 NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 # With thousands marked, in a way that can mean nothing else: 1,234.5 or 1.234,5 or 1 234.
 GROUPED = r"^[-+]?\d{1,3}((,\d{3})+\.\d+|(\.\d{3})+,\d+|([\pZ']\d{3})+([.,]\d+)?)$"
-_ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d")
+# As a spreadsheet or np.savetxt writes a number. The groups are its decimals and its exponent.
+_SCIENTIFIC = re.compile(r"-?\d(?:[.,](\d+)|(?=E))[eE]\+(\d\d)")
 
 
 def plain(values: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -24,8 +27,9 @@ def plain(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if isinstance(inner, pa.BaseExtensionType):  # such as a UUID or an interval
         return pa.chunked_array([[as_text(each) for each in values.to_pylist()]], pa.string())
     if inner != values.type:
-        return values.cast(inner)
-    if pa.types.is_null(values.type) or pa.types.is_string_view(values.type):
+        strings = pa.large_string() if pa.types.is_string_view(inner) else inner
+        return values.cast(pa.dictionary(values.type.index_type, strings)).cast(strings)
+    if pa.types.is_null(values.type):
         return values.cast(pa.string())
     return values.cast(pa.float32()) if pa.types.is_float16(values.type) else values
 
@@ -45,10 +49,10 @@ def distinct(column: Column) -> tuple[Array, pa.Array]:
     return np.concatenate([chunk.indices.to_numpy() for chunk in chunks]), chunks[-1].dictionary
 
 
-def refuse_any(column: Column, codes: Array, bad: Any, cause: str, *settings: str) -> None:
+def refuse_any(column: Column, codes: Array, bad: Any, cause: str, *advice: Advice) -> None:
     """Refuse the first row whose distinct value is bad."""
     if np.any(bad):
-        column.refuse(int(np.argmax(np.asarray(bad)[codes])), cause, *settings)
+        column.refuse(int(np.argmax(np.asarray(bad)[codes])), cause, *advice)
 
 
 def read_ids(column: Column, optional: bool = False) -> tuple[Array, list[str]]:
@@ -60,13 +64,34 @@ def read_ids(column: Column, optional: bool = False) -> tuple[Array, list[str]]:
     check_count(len(values), MAX_IDS, f"ids in column {column.name!r}")
     if pa.types.is_integer(values.type) and not values.null_count:
         return codes, values.cast(pa.string()).to_pylist()
+    if pa.types.is_floating(values.type):
+        numbers = values.to_numpy(zero_copy_only=False)
+        inexact = np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+        cause = f"is an id that {numbers.dtype} may have rounded; keep ids as integers or text"
+        refuse_any(column, codes, inexact, cause)
     ids = [as_id(value) for value in values.to_pylist()]
     if not optional:
         refuse_any(column, codes, [not each for each in ids], "is empty")
     refuse_any(column, codes, ["\n" in each for each in ids], "runs over a line end; check quotes")
-    rounded = ["E+" in each and bool(_ROUNDED_ID.fullmatch(each)) for each in ids]
-    refuse_any(column, codes, rounded, "is an id that a spreadsheet rounded; save ids as text")
+    if any("+" in each for each in ids):
+        ids = _without_exponents(column, codes, ids)
     return codes, ids
+
+
+def _without_exponents(column: Column, codes: Array, ids: list[str]) -> list[str]:
+    """Read ids such as 1.200000e+01 as whole numbers, if the column has no other kind of text.
+
+    An id with fewer decimals than its exponent has lost digits, and is refused.
+    """
+    found = [_SCIENTIFIC.fullmatch(each) for each in ids]
+    rounded = [each is not None and len(each[1] or "") < int(each[2]) for each in found]
+    refuse_any(column, codes, rounded, "is an id that was rounded when saved; save ids as text")
+    if not all(match or not each or each.isdecimal() for match, each in zip(found, ids, strict=True)):
+        return ids
+    return [
+        as_text(Decimal(each.replace(",", "."))) if match else each
+        for match, each in zip(found, ids, strict=True)
+    ]
 
 
 def has_integers(column: Column) -> bool:
@@ -85,15 +110,15 @@ def read_numbers(
     column: Column,
     decimal: str | None = None,
     optional: bool = False,
-    settings: tuple[str, ...] = (),
+    may_be_missing: bool = False,
 ) -> Array:
     """Read a column as finite floats. Where `optional`, an empty cell is NaN.
 
-    `settings` are the keys of dataset.yaml that would settle a cell of other text.
+    With `may_be_missing`, the error for a cell of other text advises listing it under `missing`.
     """
     values = plain(column.values)
     if is_text(values):
-        numbers = _parse_numbers(column, decimal, settings)
+        numbers = _parse_numbers(column, decimal, may_be_missing)
     elif pa.types.is_temporal(values.type) or pa.types.is_nested(values.type):
         column.refuse(0, "is not a number")
     else:
@@ -105,7 +130,7 @@ def read_numbers(
     return numbers
 
 
-def _parse_numbers(column: Column, decimal: str | None, settings: tuple[str, ...]) -> Array:
+def _parse_numbers(column: Column, decimal: str | None, may_be_missing: bool) -> Array:
     codes, text = distinct(column)
     text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
     text = pc.if_else(matches(text, GROUPED), pc.replace_substring_regex(text, r"[\pZ']", ""), text)
@@ -122,8 +147,12 @@ def _parse_numbers(column: Column, decimal: str | None, settings: tuple[str, ...
         unclear = matches(text, r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")
         if (commas & ~unclear).any() and not matches(text, r"\.").any():
             unclear[:] = False
-        refuse_any(column, codes, unclear, "could hold a decimal or a thousands mark", "decimal")
+        cause = "could hold a decimal or a thousands mark"
+        refuse_any(column, codes, unclear, cause, {"decimal": "."}, {"decimal": ","})
     filled = matches(text, ".")
-    refuse_any(column, codes, filled & ~matches(text, NUMBER), "is not a number", *settings)
+    if (is_word := filled & ~matches(text, NUMBER)).any():
+        words = text.filter(is_word).to_pylist()
+        advice = [{"missing": words}] if may_be_missing and len(words) <= 3 else []
+        refuse_any(column, codes, is_word, "is not a number", *advice)
     numbers = pc.if_else(filled, pc.replace_substring(text, ",", "."), None).cast(pa.float64())
     return np.asarray(numbers.to_numpy(zero_copy_only=False))[codes]

@@ -1,5 +1,6 @@
 """95% intervals by resampling users, since one user's ratings are not independent."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 
 from lensfm.core.arrays import Array
 from lensfm.core.threads import parallel_map, serial_blas, slices
-from lensfm.evaluation.metrics import metric_of, value_of
+from lensfm.evaluation.metrics import metric_of
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -46,31 +47,38 @@ class Estimate:
 
 
 def bootstrap(
-    per_user: Mapping[Key, Mapping[str, Array]], seed: int = 0
+    statistics: Mapping[Key, Mapping[str, Array]], seed: int = 0
 ) -> dict[Key, dict[str, Estimate]]:
-    """Estimate each model's metrics from their per-user forms. All get the same resamples."""
-    cells = [(key, name) for key in per_user for name in per_user[key]]
-    if not cells:
-        return {key: {} for key in per_user}
-    table = np.concatenate([per_user[key][name] for key, name in cells]).T
-    users = len(table)
+    """Estimate each model's metrics from their statistics. All get the same resamples."""
+    models_with: dict[str, list[Key]] = defaultdict(list)
+    for key, own in statistics.items():
+        for name in own:
+            models_with[name].append(key)
+    estimates: dict[Key, dict[str, Estimate]] = {key: {} for key in statistics}
+    if not models_with:
+        return estimates
+    resamplers = [
+        metric_of(name).resampler([statistics[key][name] for key in keys])
+        for name, keys in models_with.items()
+    ]
+    name, keys = next(iter(models_with.items()))
+    users = len(metric_of(name).is_counted(statistics[keys[0]][name]))
 
     def resample(part: slice) -> Array:
         rng = np.random.default_rng([seed, part.start])
         picks = rng.integers(users, size=(part.stop - part.start, users), dtype=np.int32)
-        return np.asarray(
-            np.array([np.bincount(row, minlength=users) for row in picks], float) @ table
-        )
+        weights = np.array([np.bincount(row, minlength=users) for row in picks], float)
+        return np.hstack([under(weights) for under in resamplers])
 
     with serial_blas():
-        sums = np.concatenate(parallel_map(resample, slices(RESAMPLES, 25)))
-    estimates: dict[Key, dict[str, Estimate]] = {key: {} for key in per_user}
-    for (key, name), total, weight in zip(cells, sums.T[::2], sums.T[1::2], strict=True):
-        if (value := value_of(name, per_user[key][name])) is not None:
-            with np.errstate(invalid="ignore"):
-                draws = metric_of(name).finish(total / weight)
-            enough = np.count_nonzero(per_user[key][name][1]) >= FEWEST_USERS
-            estimates[key][name] = Estimate(value, draws if enough else draws[:0])
+        columns = np.concatenate(parallel_map(resample, slices(RESAMPLES, 25))).T
+    cells = [(key, name) for name, keys in models_with.items() for key in keys]
+    draws = dict(zip(cells, columns, strict=True))
+    for key, own in statistics.items():
+        for name, each in own.items():
+            if (value := metric_of(name).value(each)) is not None:
+                enough = np.count_nonzero(metric_of(name).is_counted(each)) >= FEWEST_USERS
+                estimates[key][name] = Estimate(value, draws[key, name] if enough else np.zeros(0))
     return estimates
 
 
@@ -80,4 +88,4 @@ def verdict(metric: str, difference: Estimate) -> str:
         return "too few users to tell"
     if not difference.sign:
         return "the same" if difference.interval == (0, 0) else "no clear difference"
-    return "better" if (difference.sign < 0) == metric_of(metric).is_error else "worse"
+    return "better" if (difference.sign < 0) == metric_of(metric).lower_is_better else "worse"

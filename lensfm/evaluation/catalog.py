@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lensfm.core.arrays import Array, Csr
-from lensfm.evaluation.metrics import PerUser, mean_over_users
+from lensfm.evaluation.metrics import Statistics, mean_over_users
 from lensfm.evaluation.settings import Evaluation
-from lensfm.topn.ranking import RankedBatch
 
 
 class Positions(NamedTuple):
@@ -23,13 +22,6 @@ class Positions(NamedTuple):
     relevant_above: Array  # the relevant items of all earlier groups
 
 
-def positions_of_hits(hits: Array) -> Positions:
-    """Describe lists without ties, given which of their positions hold a relevant item."""
-    return Positions(
-        np.ones_like(hits, int), 1 * hits, np.zeros_like(hits, int), hits.cumsum(1) - hits
-    )
-
-
 def positions_at_random(n_candidates: Array, n_relevant: Array, length: int) -> Positions:
     """Describe a random order, in which all of a user's candidates are tied."""
     offset = np.tile(np.arange(length), (len(n_candidates), 1))
@@ -37,9 +29,8 @@ def positions_at_random(n_candidates: Array, n_relevant: Array, length: int) -> 
     return Positions(size + 0 * offset, n_relevant[:, None] * (offset < size), offset, 0 * offset)
 
 
-def positions_of_batch(batch: RankedBatch, relevant: Csr) -> Positions:
-    """Describe a batch's lists, given each user's relevant items."""
-    top_scores = batch.top_scores
+def positions_of_lists(all_scores: Array, top_scores: Array, relevant: Csr) -> Positions:
+    """Describe lists, given each user's scores, the highest of them, and the relevant columns."""
     length = top_scores.shape[1]
     is_first = np.ones(top_scores.shape, bool)
     is_first[:, 1:] = top_scores[:, 1:] != top_scores[:, :-1]
@@ -48,19 +39,19 @@ def positions_of_batch(batch: RankedBatch, relevant: Csr) -> Positions:
     sizes = np.bincount(group.ravel())
 
     user = relevant.entry_rows
-    scores, last = batch.scores[user, relevant.indices], top_scores[:, -1]
+    scores, last = all_scores[user, relevant.indices], top_scores[:, -1]
     listed = (scores >= last[user]) & (scores > -np.inf)
     user, scores = user[listed], scores[listed]
     place = (top_scores[user] > scores[:, None]).sum(axis=1)
     in_group = np.bincount(group[user, place], minlength=len(sizes))[group]
     # A tie with the last position may reach past the end of the list.
     cut = np.flatnonzero(in_group[:, -1])
-    sizes[group[cut, -1]] = np.count_nonzero(batch.scores[cut] == last[cut, None], axis=1)
+    sizes[group[cut, -1]] = np.count_nonzero(all_scores[cut] == last[cut, None], axis=1)
     above = np.cumsum(in_group * is_first, axis=1) - in_group
     return Positions(sizes[group], in_group, np.arange(length) - first, above)
 
 
-def list_metrics(positions: Positions, n_relevant: Array, settings: Evaluation) -> PerUser:
+def list_metrics(positions: Positions, n_relevant: Array, settings: Evaluation) -> Statistics:
     """Return each accuracy metric at each cut-off. A user with no relevant item is left out."""
     size, relevant, offset, above = positions
     ranks = np.arange(1, size.shape[1] + 1)
@@ -71,7 +62,7 @@ def list_metrics(positions: Positions, n_relevant: Array, settings: Evaluation) 
     first_hit = -np.diff(none_yet, axis=1, prepend=1)
     has_relevant = 1.0 * (n_relevant > 0)
 
-    found: PerUser = {}
+    found: Statistics = {}
     for ending, k in settings.cutoffs.items():
         ideal_dcg = np.append(0, np.cumsum(1 / np.log2(np.arange(k) + 2)))
         reachable = np.minimum(n_relevant, k)
@@ -93,7 +84,7 @@ def self_information(item_counts: Array, n_users: int) -> Array:
     return np.asarray(-np.log2(np.maximum(item_counts, 1) / n_users))
 
 
-def novelty(bits: Array, is_listed: Array, settings: Evaluation) -> PerUser:
+def novelty(bits: Array, is_listed: Array, settings: Evaluation) -> Statistics:
     """Return the mean self-information of each list's items, from two [users, positions]."""
     return {
         f"catalog_novelty{ending}": mean_over_users(

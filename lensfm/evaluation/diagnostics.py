@@ -1,4 +1,4 @@
-"""What the report shows beside the metrics: baselines, breakdowns, calibration and sample lists."""
+"""What the report shows beside the metrics: chance, breakdowns, calibration and sample lists."""
 
 from typing import Any
 
@@ -7,12 +7,13 @@ import numpy as np
 from lensfm.core.arrays import UNKNOWN, Array
 from lensfm.core.threads import slices
 from lensfm.evaluation import catalog
-from lensfm.evaluation.metrics import PerUser, rating_errors
-from lensfm.evaluation.testset import Predictions
+from lensfm.evaluation.metrics import Statistics
+from lensfm.evaluation.predictions import Predictions
+from lensfm.evaluation.testset import TestSet
+from lensfm.interface.trained import TrainedModel
 from lensfm.topn.lists import recommend
 from lensfm.topn.ranking import Candidates
 
-MEAN_RATING, RANDOM_ORDER = "(mean rating)", "(random order)"
 COUNT_BINS = {"0": 0, "1-4": 1, "5-19": 5, "20-49": 20, "50-149": 50, "150-499": 150, "500+": 500}
 CALIBRATION_BINS = 10
 # A point of a chart needs this many test rows, and this many users or items.
@@ -26,16 +27,16 @@ def training_counts(found: Predictions) -> tuple[Array, Array]:
     """Return the number of ratings that the model has of each test row's user, and of its item."""
     model, rows = found.model, found.test.rows
     item_counts = np.where(rows.item == UNKNOWN, 0, model.item_counts[rows.item])
-    return model.queries(rows.user).history_sizes, item_counts
+    return np.append(model.index.histories.items.sizes, 0)[rows.user], item_counts
 
 
-def baselines(found: Predictions) -> dict[str, PerUser]:
-    """Return the metrics of predicting the training mean, and those expected of a random order."""
-    test, settings = found.test, found.test.settings
-    users, length = test.catalog_users, max(settings.cutoffs.values())
-    seen = found.model.queries(test.model_rows[users]).history_sizes * (not settings.repeats)
-    n_candidates, n_relevant = len(found.model.items) - seen, test.n_relevant[users]
-    in_catalog = test.relevant.sizes[users]
+def random_order(model: TrainedModel, test: TestSet) -> Statistics:
+    """Return the expected metrics of a random order, which have a closed form."""
+    settings, users = test.settings, test.catalog_users
+    length, n_candidates = max(settings.cutoffs.values()), np.full(len(users), len(model.items))
+    if not settings.repeats:
+        n_candidates -= model.queries(test.model_rows[users]).history.distinct().items.sizes
+    n_relevant, in_catalog = test.n_relevant[users], test.relevant.sizes[users]
     parts = [
         catalog.list_metrics(
             catalog.positions_at_random(n_candidates[part], in_catalog[part], length),
@@ -44,28 +45,29 @@ def baselines(found: Predictions) -> dict[str, PerUser]:
         )
         for part in slices(len(users), 1 + (1 << 20) // length)
     ]
-    at_random = found.graded.metrics(settings.cutoffs, at_random=True) if found.graded else {}
-    at_random |= {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
-    if not test.has_ratings:
-        return {RANDOM_ORDER: at_random}
-    mean = np.full(len(test.user), test.training_values.mean())
-    return {MEAN_RATING: rating_errors(test.user, test.rows.value, mean), RANDOM_ORDER: at_random}
+    all_tied = np.zeros(len(test.rows))
+    graded = test.in_order_of(all_tied).metrics(settings.cutoffs) if test.has_ratings else {}
+    return graded | test.for_all_users(parts)
 
 
 def breakdowns(found: Predictions) -> dict[str, list[list[float]]]:
-    """Return the points of the charts: RMSE by the user's and the item's count, and calibration."""
-    if not found.errors:
-        return {}
+    """Return the points of the charts: error by the user's and the item's count, and calibration."""
     model, rating, edges = found.model, found.test.rows.value, list(COUNT_BINS.values())
-    squares, charts = np.square(found.prediction - rating), {}
+    if not (found.errors and model.likelihood):
+        return {}
+    metric, charts = model.likelihood.metrics[model.likelihood.default_metric], {}
     every_count = model.index.histories.items.sizes, model.item_counts
     for name, of_rows, of_all in zip(
         ("by_user", "by_item"), training_counts(found), every_count, strict=True
     ):
         members = np.bincount(np.digitize(of_all, edges) - 1)
+        # With the bins in the place of users, one bin's metric is that under a weight on it alone.
+        bins = np.digitize(of_rows, edges) - 1
+        sizes, statistics = np.bincount(bins), metric.of_predictions(bins, rating, found.prediction)
+        values = metric.resampler([statistics])(np.eye(len(sizes)))[:, 0]
         charts[name] = [
-            [place, mean**0.5]
-            for place, mean in _means(np.digitize(of_rows, edges) - 1, squares).items()
+            [place, float(values[place])]
+            for place in np.flatnonzero(sizes >= FEWEST_ROWS).tolist()
             if not place or members[place] >= FEWEST_MEMBERS
         ]
     bins = np.digitize(found.prediction, np.linspace(*model.scale, CALIBRATION_BINS + 1)[1:-1])

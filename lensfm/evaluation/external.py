@@ -1,24 +1,33 @@
-"""Another tool's predictions or lists, scored with lensfm's metrics."""
+"""Another tool's predictions or lists, judged by the same `TestSet` as the pipeline's models."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lensfm.core.arrays import Array
-from lensfm.core.errors import LensfmError, advise_settings
+from lensfm.core.arrays import UNKNOWN, Array, Csr, find, rank_in_group
+from lensfm.core.errors import LensfmError
 from lensfm.data.ids import in_id_order
-from lensfm.data.interactions import Scale
-from lensfm.data.relevance import relevance_threshold
+from lensfm.data.interactions import Interactions, Scale
+from lensfm.data.splits import Partition, Split
 from lensfm.data.tables import Column, Table, from_frame
+from lensfm.data.times import find_times, read_times
 from lensfm.data.values import read_ids, read_numbers
-from lensfm.evaluation import catalog
 from lensfm.evaluation.bootstrap import bootstrap
-from lensfm.evaluation.graded import GradedLists
-from lensfm.evaluation.metrics import PerUser, rating_errors
+from lensfm.evaluation.metrics import Statistics, metric_of
 from lensfm.evaluation.settings import Evaluation
-
-IDS = ["user", "item"]
+from lensfm.evaluation.testset import TestSet
+from lensfm.features.encoded import EncodedDataset
+from lensfm.features.entities import Entities
+from lensfm.features.holdout import Holdout
+from lensfm.interface.histories import Histories
+from lensfm.interface.likelihoods import likelihood_of
+from lensfm.interface.recommender import Recommender
+from lensfm.interface.scorer import Scorer, query_batches
+from lensfm.interface.trained import TrainedModel
+from lensfm.interface.training_data import TrainingData
+from lensfm.topn.ranking import top_k
 
 
 def evaluate(
@@ -36,108 +45,165 @@ def evaluate(
     scale and the `auto` threshold, which are otherwise the test rows', and the items' novelty. Its
     pairs are left out of the lists.
     """
-    evaluation = Evaluation.parse(settings)
-    with advise_settings(()):
-        table, test_table = from_frame(results, "results"), from_frame(test, "test")
-        rows = _frame(test_table, rating=test_table.find("rating"))
-        seen = None
-        if train is not None:
-            train_table = from_frame(train, "train")
-            seen = _frame(train_table, rating=train_table.find("rating"))
-        if rows.empty:
-            raise LensfmError("test has no rows")
-        # Users are numbered as the pipeline numbers them, so that they are resampled alike.
-        users = pd.Index(in_id_order(rows.user))
-        rows["number"] = users.get_indexer(rows.user)
-        known = (seen if seen is not None and "rating" in seen else rows).get("rating")
-        values = None if known is None else known.to_numpy()
-        if values is not None:
-            scale = scale or (float(values.min()), float(values.max()))
-        if table.named("prediction"):
-            per_user = _score_predictions(table, rows, scale, evaluation)
-        else:
-            threshold = evaluation.relevance_threshold
-            if threshold == "auto" and values is not None and scale:
-                threshold = relevance_threshold(values, scale)
-            relevant = rows[rows.rating >= threshold] if "rating" in rows else rows
-            per_user = _score_lists(table, relevant, seen, users, evaluation)
-    estimates = bootstrap({"": per_user})[""]
+    evaluation, table = Evaluation.parse(settings), from_frame(results, "results")
+    test_table = from_frame(test, "test")
+    if not len(test_table):
+        raise LensfmError("test has no rows")
+    if evaluation.relevance_threshold != "auto" and _value_column(test_table) is None:
+        raise LensfmError("relevance_threshold is set, and test has no `rating` or `weight` column")
+    train_table = None if train is None else from_frame(train, "train")
+    test_set = _test_set(test_table, train_table, scale, evaluation)
+    if table.named("prediction"):
+        statistics = _judge_predictions(table, test_set)
+    else:
+        statistics = _judge_lists(table, test_set)
+    if train is None:
+        statistics = {n: each for n, each in statistics.items() if not metric_of(n).needs_training}
+    estimates = bootstrap({"": statistics})[""]
     found = {name: (e.value, *(e.interval or (np.nan, np.nan))) for name, e in estimates.items()}
-    return pd.DataFrame.from_dict(found, "index", columns=["value", "low", "high"]).rename_axis(
-        "metric"
-    )
+    columns = ["value", "low", "high"]
+    return pd.DataFrame.from_dict(found, "index", columns=columns).rename_axis("metric")
 
 
-def _frame(table: Table, **numbers: Column | None) -> pd.DataFrame:
-    """Read a table's ids by the rule for ids, with those of these columns that have values."""
-    columns: dict[str, Array] = {}
-    for side in IDS:
-        codes, ids = read_ids(table.require(side))
-        columns[side] = np.array(ids, object)[codes]
-    for name, column in numbers.items():
-        if column and column.values.null_count < max(1, len(table)):
-            columns[name] = read_numbers(column)
-    return pd.DataFrame(columns)
+def _filled(column: Column | None) -> Column | None:
+    return column if column and column.values.null_count < len(column.values) else None
 
 
-def _score_predictions(
-    table: Table, rows: pd.DataFrame, scale: Scale | None, settings: Evaluation
-) -> PerUser:
-    given = _frame(table, prediction=table.named("prediction"), score=table.named("score"))
-    if "rating" not in rows or not scale or len(given.columns) == len(IDS):
+def _value_column(table: Table) -> Column | None:
+    return _filled(table.find("rating")) or _filled(table.named("weight"))
+
+
+def _rows_in(table: Table, side: str, known: Entities) -> Array:
+    codes, ids = read_ids(table.require(side))
+    return known.rows_of(ids)[codes]
+
+
+def _occurrences(user: Array, item: Array) -> Array:
+    """Return, for each row, how many earlier rows have its pair."""
+    rows = Interactions(user, item, np.zeros(len(user)))
+    order = np.arange(len(rows))
+    return rank_in_group(rows.last_of_pair(order), order)
+
+
+def _test_set(
+    test: Table, train: Table | None, scale: Scale | None, settings: Evaluation
+) -> TestSet:
+    """Make a dataset of both tables, with ids numbered as the pipeline numbers them."""
+    tables = [test] if train is None else [test, train]
+    ids = {
+        side: in_id_order(each for table in tables for each in read_ids(table.require(side))[1])
+        for side in ("user", "item")
+    }
+    users, items = (Entities(own, [None] * len(own), []) for own in ids.values())
+    user = np.concatenate([_rows_in(table, "user", users) for table in tables])
+    item = np.concatenate([_rows_in(table, "item", items) for table in tables])
+    is_test = np.arange(len(user)) < len(test)
+    values, timestamp = np.ones(len(user)), np.zeros(len(user), int)
+    if column := _value_column(test):
+        values[is_test] = read_numbers(column)
+        own = train and _value_column(train)
+        values[~is_test] = read_numbers(own) if own else np.resize(values[is_test], len(train or ()))
+    if time := find_times(test):
+        timestamp[is_test] = read_times(time).seconds
+    # A pair may be tested several times, as in several contexts. Each row is then one of its own.
+    context = {"occurrence": _occurrences(user, item)}
+    labels = {"occurrence": list(map(str, range(context["occurrence"].max() + 1)))}
+    rows = Interactions(user, item, values, timestamp, context)
+    is_log = _filled(test.find("rating")) is None
+    dataset = EncodedDataset(rows, users, items, scale, is_log, labels)
+    if train is None:  # the test rows then give the scale and the threshold, and hide no item
+        is_train, settings = is_test, settings.model_copy(update={"repeats": True})
+    else:
+        is_train = ~is_test
+    holdout = Holdout(dataset, Split(), Partition(is_train, is_test, np.zeros(len(user), bool)))
+    data = TrainingData(replace(dataset, ratings=rows.take(is_train)))
+    return TestSet(holdout, TrainedModel.of(Scorer(), Recommender(solver=""), data), settings)
+
+
+def _judge_predictions(table: Table, test: TestSet) -> Statistics:
+    dataset, rows = test.holdout.dataset, test.holdout.test
+    prediction, score = (_filled(table.named(name)) for name in ("prediction", "score"))
+    ordering = score or prediction
+    if dataset.is_log or ordering is None:
         raise LensfmError("predictions need values, and test rows with a rating column")
-    # A pair that is tested in several contexts is matched in order.
-    rows, given = (each.assign(nth=each.groupby(IDS).cumcount()) for each in (rows, given))
-    both = rows.merge(given, "left", [*IDS, "nth"], indicator=True)
-    if len(missing := both[both._merge == "left_only"]):
-        user, item = missing.iloc[0][IDS]
+    given = pd.DataFrame(
+        {"user": _rows_in(table, "user", dataset.users), "item": _rows_in(table, "item", dataset.items)}
+    )
+    wanted = pd.DataFrame({"user": rows.user, "item": rows.item})
+    # The rows of a pair that is tested several times are matched in order.
+    given, wanted = (
+        pd.MultiIndex.from_frame(each.assign(nth=each.groupby(["user", "item"]).cumcount()))
+        for each in (given, wanted)
+    )
+    position = given.get_indexer(wanted)
+    if len(missing := np.flatnonzero(position == UNKNOWN)):
+        user, item = dataset.users.ids[rows.user[missing[0]]], dataset.items.ids[rows.item[missing[0]]]
         raise LensfmError(
             f"{len(missing):,} test rows have no prediction, such as user {user!r}, item {item!r}"
         )
-    user, rating = both.number.to_numpy(), both.rating.to_numpy()
     found = {}
-    if "prediction" in both:
-        found = rating_errors(user, rating, both.prediction.to_numpy().clip(*scale))
-    score = both["score" if "score" in both else "prediction"].to_numpy()
-    return found | GradedLists(user, rating, score, scale[0]).metrics(settings.cutoffs)
+    if prediction:
+        found = test.judge_predictions(
+            likelihood_of(dataset), read_numbers(prediction)[position].clip(*test.scale)
+        )
+    return found | test.in_order_of(read_numbers(ordering)[position]).metrics(test.settings.cutoffs)
 
 
-def _score_lists(
-    table: Table,
-    relevant: pd.DataFrame,
-    seen: pd.DataFrame | None,
-    users: pd.Index,
-    settings: Evaluation,
-) -> PerUser:
-    lists = _frame(table, rank=table.named("rank"), score=table.named("score"))
-    if len(lists.columns) == len(IDS):
+def _check_spelling(table: Table, side: str, known: Entities) -> None:
+    """Refuse lists whose ids are none of those known, or differ from them by leading zeros."""
+    listed = set(read_ids(table.require(side))[1])
+    by_digits = {each.lstrip("0"): each for each in known.ids}
+    for each in sorted(listed.difference(known.ids)):
+        if other := by_digits.get(each.lstrip("0")):
+            raise LensfmError(f"results has the {side} {each!r} for {other!r}; ids are text")
+    if listed.isdisjoint(known.ids):
+        raise LensfmError(f"results has none of the {side}s of test or train; ids are text")
+
+
+def _read_lists(table: Table, test: TestSet) -> Csr:
+    """Return each test user's listed items, with their scores. Other items get numbers too."""
+    dataset = test.holdout.dataset
+    rank, score = (_filled(table.named(name)) for name in ("rank", "score"))
+    if not (column := rank or score):
         raise LensfmError("results needs a column `prediction`, or lists with `rank` or `score`")
-    by_rank = "rank" in lists
-    lists = lists.sort_values("rank" if by_rank else "score", ascending=by_rank, kind="stable")
-    lists, relevant = lists.drop_duplicates(IDS), relevant.drop_duplicates(IDS)
-    if seen is not None and not settings.repeats:
-        lists, relevant = (each[~_is_in(each, seen)] for each in (lists, relevant))
-    if relevant.empty:
+    for side, known in (("user", dataset.users), ("item", dataset.items)):
+        _check_spelling(table, side, known)
+    codes, ids = read_ids(table.require("item"))
+    item = dataset.items.rows_of(ids)
+    item[item == UNKNOWN] = len(dataset.items) + np.arange(np.count_nonzero(item == UNKNOWN))
+    # Only the order of the scores counts, and their places in it lose nothing as float32.
+    places = np.unique(read_numbers(column) * (-1 if rank else 1), return_inverse=True)[1]
+    scores = (places.astype(np.int32) + np.float32(1).view(np.int32)).view(np.float32)
+    rows = Interactions(_rows_in(table, "user", dataset.users), item[codes], scores)
+    rows = rows.take(np.isin(rows.user, test.model_rows))
+    if not len(rows):
+        raise LensfmError("results has no list for any test user")
+    rows = rows.one_per_pair(is_log=True)
+    if not test.settings.repeats:
+        rows = rows.take(~(test.is_seen(rows.user, rows.item) & (rows.item < len(dataset.items))))
+    histories = Histories.by_user(rows, len(dataset.users)).take(test.model_rows)
+    return replace(histories.items, data=histories.values)
+
+
+def _judge_lists(table: Table, test: TestSet) -> Statistics:
+    """Judge each list as a catalogue of its own, whose columns are the list's positions."""
+    lists, n_items = _read_lists(table, test), len(test.holdout.dataset.items)
+    if not test.n_relevant.any():
         raise LensfmError("test has no relevant row whose pair is not also in train")
-    lists = lists[lists.user.isin(users)]
-    if lists.empty:
-        raise LensfmError("results has no list for any test user; ids are text, so 7 is not 007")
-    length = max(settings.cutoffs.values())
-    lists = lists.assign(position=lists.groupby("user").cumcount()).query(f"position < {length}")
-    cells = users.get_indexer(lists.user), lists.position.to_numpy()
-    hits, is_listed = np.zeros((2, len(users), length), bool)
-    hits[cells], is_listed[cells] = _is_in(lists, relevant), True
-    n_relevant = np.bincount(relevant.number, minlength=len(users))
-    found = catalog.list_metrics(catalog.positions_of_hits(hits), n_relevant, settings)
-    if seen is None:
-        return found
-    counts = seen.drop_duplicates(IDS).item.value_counts().reindex(lists.item, fill_value=0)
-    bits = np.zeros(hits.shape)
-    bits[cells] = catalog.self_information(counts.to_numpy(), seen.user.nunique())
-    return found | catalog.novelty(bits, is_listed, settings)
-
-
-def _is_in(rows: pd.DataFrame, others: pd.DataFrame) -> Array:
-    return np.asarray(
-        pd.MultiIndex.from_frame(rows[IDS]).isin(pd.MultiIndex.from_frame(others[IDS]))
-    )
+    length = max(test.settings.cutoffs.values())
+    width, parts = max(length, int(lists.sizes.max())), []
+    for part in query_batches(len(test.catalog_users), width):
+        users = test.catalog_users[part]
+        own, relevant = lists.take(users), test.relevant.take(users)
+        row = own.entry_rows.astype(np.int64)
+        column = np.arange(len(row)) - own.indptr[row]
+        scores = np.full((len(users), width), -np.inf, np.float32)
+        items = np.full((len(users), width), UNKNOWN)
+        scores[row, column] = own.data
+        items[row, column] = np.where(own.indices < n_items, own.indices, UNKNOWN)
+        relevant_keys = (relevant.entry_rows.astype(np.int64) << 32) + relevant.indices
+        is_hit = find(relevant_keys, (row << 32) + own.indices) != UNKNOWN
+        top, top_scores = top_k(scores, length)
+        hits, top_items = Csr(own.indptr, column).keep(is_hit), np.take_along_axis(items, top, 1)
+        parts.append(test.judge_lists(users, scores, hits, top_items, top_scores))
+    return test.for_all_users(parts)

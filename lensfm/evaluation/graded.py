@@ -6,11 +6,11 @@ import numpy as np
 
 from lensfm.core.arrays import Array, indptr_of, stable_order
 from lensfm.core.threads import parallel_map
-from lensfm.evaluation.metrics import PerUser, mean_over_users
+from lensfm.evaluation.metrics import Statistics, mean_over_users
 
 
 class GradedLists:
-    """Each user's gains in the order of the scores, in a random order, and in the ideal order.
+    """Each user's gains in the order of the scores, and in the ideal order.
 
     Users are numbered from 0 without gaps. Tied scores share their gain.
     """
@@ -32,7 +32,7 @@ class GradedLists:
         ties = np.flatnonzero((self.position == 0) | np.append(True, score[1:] != score[:-1]))
         self.actual = _mean_of_runs(gain[order], ties)
 
-    def metrics(self, cutoffs: Mapping[str, int], at_random: bool = False) -> PerUser:
+    def metrics(self, cutoffs: Mapping[str, int], at_random: bool = False) -> Statistics:
         """Return `ndcg` and `ndcg` at each cut-off, or their expected values in a random order."""
         gains = _mean_of_runs(self.ideal, self.starts) if at_random else self.actual
         ranks = np.arange(1, self.sizes.max() + 1)

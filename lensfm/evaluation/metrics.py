@@ -1,48 +1,72 @@
-"""The metrics' names, and how each is computed from per-user sums.
-
-A metric is a sum over users divided by a sum over users, so that users can be resampled. Its
-per-user form is an array of [2, users]: each user's part of the numerator and of the denominator.
-"""
+"""Every metric by name: those of the likelihoods, and those of rankings."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from lensfm.core.arrays import Array
+from lensfm.interface.likelihoods import LIKELIHOODS, Likelihood
+from lensfm.interface.metric import Metric, Needs
 
-PerUser = dict[str, Array]
-
-
-@dataclass(frozen=True)
-class Metric:
-    label: str
-    group: str
-    is_error: bool = False  # lower is better
-    finish: Callable[[Any], Any] = np.positive  # applied to the quotient
+# One model's statistics for each metric; see `Metric`.
+Statistics = dict[str, Array]
 
 
-RATINGS, TEST_ITEMS, CATALOG = "Rating error", "Order of the test items", "Top-N over the catalogue"
-METRICS = {
-    "rmse": Metric("RMSE", RATINGS, is_error=True, finish=np.sqrt),
-    "mae": Metric("MAE", RATINGS, is_error=True),
-    "ndcg": Metric("NDCG", TEST_ITEMS),
-    "ndcg_at_k": Metric("NDCG", TEST_ITEMS),
-    "catalog_ndcg_at_k": Metric("NDCG", CATALOG),
-    "catalog_recall_at_k": Metric("Recall", CATALOG),
-    "catalog_hit_rate_at_k": Metric("Hit rate", CATALOG),
-    "catalog_precision_at_k": Metric("Precision", CATALOG),
-    "catalog_mrr_at_k": Metric("MRR", CATALOG),
-    "catalog_map_at_k": Metric("MAP", CATALOG),
-    "catalog_novelty_at_k": Metric("Novelty", CATALOG),
+def _of_test_items() -> Metric:
+    group = "Order of the test items"
+    return Metric(label="NDCG", group=group, needs=Needs.SCORES, is_main=True)
+
+
+def _of_lists(label: str, *depends_on: str, is_main: bool = False) -> Metric:
+    return Metric(
+        label=label,
+        group="Top-N over the catalogue",
+        needs=Needs.LISTS,
+        is_main=is_main,
+        depends_on=("threshold", "repeats", "catalog_users", *depends_on),
+    )
+
+
+METRICS = {name: metric for own in LIKELIHOODS.values() for name, metric in own.metrics.items()} | {
+    "ndcg": _of_test_items(),
+    "ndcg_at_k": _of_test_items(),
+    "catalog_ndcg_at_k": _of_lists("NDCG", is_main=True),
+    "catalog_recall_at_k": _of_lists("Recall", "recall_denominator", is_main=True),
+    "catalog_hit_rate_at_k": _of_lists("Hit rate"),
+    "catalog_precision_at_k": _of_lists("Precision"),
+    "catalog_mrr_at_k": _of_lists("MRR"),
+    "catalog_map_at_k": _of_lists("MAP"),
+    "catalog_novelty_at_k": replace(_of_lists("Novelty"), needs_training=True),
 }
+RANKING_METRIC = "catalog_ndcg_at_k"
+
+
+def default_metric(likelihood: Likelihood | None) -> str:
+    """Return the metric by which a model's settings are chosen."""
+    return likelihood.default_metric if likelihood else RANKING_METRIC
 
 
 def metric_of(name: str) -> Metric:
     """Return the metric of a name, at any cut-off."""
     return METRICS[re.sub(r"_at_\d+$", "_at_k", name)]
+
+
+def cutoff_of(name: str, cutoffs: Mapping[str, int]) -> int | None:
+    """Return the k of a metric's name, given `Evaluation.cutoffs`, or None if it has none."""
+    return next((k for ending, k in cutoffs.items() if name.endswith(ending)), None)
+
+
+def label_of(name: str, cutoffs: Mapping[str, int]) -> str:
+    """Return a metric's label with its cut-off, such as "NDCG@10"."""
+    k = cutoff_of(name, cutoffs)
+    return metric_of(name).label + ("" if k is None else f"@{k}")
+
+
+def stored_name(name: str, cutoffs: Mapping[str, int]) -> str:
+    """Return the name under which a metric is kept: the first cut-off is always spelled `k`."""
+    return re.sub(rf"_at_{cutoffs['_at_k']}$", "_at_k", name)
 
 
 def names_at(cutoffs: Mapping[str, int]) -> list[str]:
@@ -52,22 +76,12 @@ def names_at(cutoffs: Mapping[str, int]) -> list[str]:
     )
 
 
-def value_of(name: str, per_user: Array) -> float | None:
+def value_of(name: str, statistics: Array) -> float | None:
     """Return a metric's value, or None if every user is left out."""
-    total, weight = (each.sum() for each in per_user)
-    return float(metric_of(name).finish(total / weight)) if weight else None
+    return metric_of(name).value(statistics)
 
 
 def mean_over_users(gained: Array, possible: Array) -> Array:
-    """Return the per-user form of the mean of gained / possible, without the users who have 0."""
+    """Return the statistics of the mean of gained / possible, without the users who have 0."""
     counted = possible > 0
     return np.array([gained / np.where(counted, possible, 1) * counted, counted], float)
-
-
-def rating_errors(user: Array, rating: Array, prediction: Array) -> PerUser:
-    """Return RMSE and MAE, for users that are numbered from 0 without gaps."""
-    errors, counts = prediction - rating, np.bincount(user)
-    return {
-        "rmse": np.array([np.bincount(user, np.square(errors)), counts]),
-        "mae": np.array([np.bincount(user, np.abs(errors)), counts]),
-    }

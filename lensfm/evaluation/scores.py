@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from lensfm.core.arrays import Array
 from lensfm.core.bundle import fields_of, read_bundle, write_bundle
 from lensfm.core.errors import LensfmError
+from lensfm.core.parquet import Labelled, write_parquet
 from lensfm.evaluation import diagnostics
-from lensfm.evaluation.metrics import PerUser, value_of
-from lensfm.evaluation.testset import Predictions
+from lensfm.evaluation.metrics import METRICS, Statistics, default_metric, value_of
+from lensfm.evaluation.predictions import Predictions
 from lensfm.features.holdout import Holdout
+from lensfm.interface.metric import Needs
 
 INDEX, PREDICTIONS = "scores.json", "predictions.parquet"
 
@@ -23,24 +24,23 @@ INDEX, PREDICTIONS = "scores.json", "predictions.parquet"
 class Scores:
     model: str
     summary: dict[str, Any]  # its entry in metrics/summary.json
-    per_user: PerUser = field(default_factory=dict)
+    per_user: Statistics = field(default_factory=dict)
     test_rows: str = ""  # a hash: results can be paired only where it is equal
     # What else the metrics depend on: the cut-offs, the threshold and so on.
     protocol: dict[str, Any] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
-    baselines: dict[str, dict[str, float]] = field(default_factory=dict)
     charts: dict[str, Any] = field(default_factory=dict)
     samples: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def values_of(per_user: PerUser) -> dict[str, float]:
+def values_of(statistics: Statistics) -> dict[str, float]:
     """Return the rounded value of each metric that has one."""
-    values = {name: value_of(name, each) for name, each in per_user.items()}
+    values = {name: value_of(name, each) for name, each in statistics.items()}
     return {name: round(value, 6) for name, value in values.items() if value is not None}
 
 
-def summarise(found: Predictions, per_user: PerUser) -> dict[str, float]:
+def summarise(found: Predictions, statistics: Statistics) -> dict[str, float]:
     """Return the metrics' values, and the counts of the rows and users that were special cases."""
     test, catalog = found.test, found.catalog
     new_user, new_item = (counts == 0 for counts in diagnostics.training_counts(found))
@@ -49,14 +49,15 @@ def summarise(found: Predictions, per_user: PerUser) -> dict[str, float]:
         "new_user_rows": new_user.sum(),
         "new_item_rows": new_item.sum(),
         "new_user_or_item_rows": (new_user | new_item).sum(),
-        "fallback_users": catalog.is_fallback.sum(),
-        "fallback_rows": catalog.is_fallback[test.user].sum(),
+        "fallback_users": found.is_fallback.sum(),
+        "fallback_rows": found.is_fallback[test.user].sum(),
         "catalog_users": len(test.catalog_users),
         "catalog_users_left_out": (test.n_relevant[test.catalog_users] == 0).sum(),
     }
-    for name in {"ndcg", "ndcg_at_k"} & per_user.keys():
-        counts[f"{name}_users_left_out"] = (per_user[name][1] == 0).sum()
-    values = values_of(per_user) | {"catalog_coverage": round(catalog.coverage, 6)}
+    for name, metric in METRICS.items():
+        if metric.needs is Needs.SCORES and name in statistics:
+            counts[f"{name}_users_left_out"] = (~metric.is_counted(statistics[name])).sum()
+    values = values_of(statistics) | {"catalog_coverage": round(catalog.coverage, 6)}
     return values | {name: int(counts[name]) for name in sorted(counts)}
 
 
@@ -80,11 +81,10 @@ def _notes(found: Predictions) -> list[str]:
 
 def score_model(name: str, found: Predictions) -> Scores:
     """Compute everything that is kept of one model's evaluation."""
-    test, per_user = found.test, found.per_user()
-    baselines = {label: values_of(each) for label, each in diagnostics.baselines(found).items()}
-    summary = summarise(found, per_user)
-    if "ndcg" in summary:
-        summary["ndcg_random"] = baselines[diagnostics.RANDOM_ORDER]["ndcg"]
+    test, statistics = found.test, found.statistics()
+    summary = summarise(found, statistics)
+    if found.graded and (chance := values_of(found.graded.metrics({}, at_random=True))):
+        summary["ndcg_random"] = chance["ndcg"]
     protocol = {
         "cutoffs": test.settings.cutoffs,
         "threshold": test.threshold,
@@ -95,11 +95,10 @@ def score_model(name: str, found: Predictions) -> Scores:
     return Scores(
         name,
         summary,
-        per_user,
+        statistics,
         fingerprint(test.holdout),
         protocol,
-        found.model.training | {"curve_metric": "rmse" if found.model.predicts_ratings else "ndcg"},
-        baselines,
+        found.model.training | {"curve_metric": default_metric(found.model.likelihood)},
         diagnostics.breakdowns(found),
         diagnostics.sample_lists(found),
         _notes(found),
@@ -112,9 +111,9 @@ def write_scores(scores: Scores, folder: Path) -> None:
 
 def read_scores(folder: Path) -> Scores:
     saved = read_bundle(folder / INDEX)
-    if saved.keys() != Scores.__dataclass_fields__.keys():
+    if not saved.keys() >= (names := Scores.__dataclass_fields__.keys()):
         raise LensfmError("its scores are those of another version of lensfm")
-    return Scores(**saved)
+    return Scores(**{name: saved[name] for name in names})
 
 
 def fingerprint(holdout: Holdout) -> str:
@@ -130,20 +129,13 @@ def fingerprint(holdout: Holdout) -> str:
 
 
 def write_predictions(found: Predictions, folder: Path) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    def ids(names: list[str], codes: Array) -> pa.Array:
-        return pa.DictionaryArray.from_arrays(codes, pa.array(names))
-
+    """Write each test row with its score and prediction, as Parquet."""
     rows, dataset = found.test.holdout.test, found.test.holdout.dataset
-    columns = {
-        "user": ids(dataset.users.ids, rows.user),
-        "item": ids(dataset.items.ids, rows.item),
+    columns: dict[str, Any] = {
+        "user": Labelled(rows.user, dataset.users.ids),
+        "item": Labelled(rows.item, dataset.items.ids),
         "rating": rows.value,
         "score": found.score,
-        "prediction": found.prediction if found.errors else pa.nulls(len(rows), pa.float64()),
+        "prediction": found.prediction if found.errors else None,
     }
-    # Without Arrow's schema, readers see the ids as plain text and not as categories.
-    options = {"store_schema": False, "use_dictionary": ["user", "item", "rating"]}
-    pq.write_table(pa.table(columns), folder / PREDICTIONS, **options)
+    write_parquet([columns], folder / PREDICTIONS)

@@ -1,6 +1,7 @@
-"""The test rows in a model's numbering, and what the model does on them."""
+"""The test rows in a model's numbering, and the one path from results on them to metrics."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,11 +11,11 @@ from lensfm.core.errors import LensfmError
 from lensfm.data.relevance import relevance_threshold
 from lensfm.evaluation import catalog
 from lensfm.evaluation.graded import GradedLists
-from lensfm.evaluation.metrics import PerUser, names_at, rating_errors, value_of
+from lensfm.evaluation.metrics import Statistics
 from lensfm.evaluation.settings import Evaluation
 from lensfm.features.holdout import Holdout
-from lensfm.models.trained import TrainedModel
-from lensfm.topn.ranking import Candidates, RankedBatch, Ranker, ranked_batches
+from lensfm.interface.likelihoods import Likelihood
+from lensfm.interface.trained import TrainedModel
 
 
 class TestSet:
@@ -25,6 +26,7 @@ class TestSet:
     def __init__(self, holdout: Holdout, model: TrainedModel, settings: Evaluation) -> None:
         self.holdout, self.settings = holdout, settings
         self.scale, self.is_log = model.scale, model.is_log
+        self.item_counts, self.n_trained_users = model.item_counts, model.n_trained_users
         dataset, users = holdout.dataset, model.users
         self._revealed = None
         if len(history := holdout.history):
@@ -54,8 +56,12 @@ class TestSet:
     @cached_property
     def threshold(self) -> float:
         """The lowest relevant rating. By default every event is, and whatever a filter kept."""
-        if self.settings.relevance_threshold != "auto":
-            return self.settings.relevance_threshold
+        if (given := self.settings.relevance_threshold) != "auto":
+            if given > 1 and self.is_log and np.all(self.rows.value == 1):
+                raise LensfmError(
+                    f"relevance_threshold is {given:g}, and the events have no ratings or weights"
+                )
+            return given
         if self.is_log:
             return 0.0
         if self.holdout.split.filter.min_rating is not None:
@@ -68,19 +74,28 @@ class TestSet:
         return not self.is_log and bool(np.ptp(self.training_values))
 
     @cached_property
-    def _relevant_rows(self) -> Array:
-        """The positions of the relevant test rows, one for each pair that is a discovery."""
-        holdout, rows = self.holdout, np.flatnonzero(self.rows.value >= self.threshold)
-        if not holdout.dataset.may_repeat:
-            return rows
+    def _pair_rows(self) -> Array:
+        """The positions of the test rows that stand for their pair, where it has several contexts."""
+        rows = self.holdout.test
+        if not (self.holdout.dataset.may_repeat and rows.context):
+            return np.arange(len(rows))
+        return np.flatnonzero(rows.stands_for_pair(self.is_log))
+
+    def is_seen(self, user: Array, item: Array) -> Array:
+        """Tell which pairs, in the dataset's numbering, the model had in training or was shown."""
+        holdout = self.holdout
         n_items, every = len(holdout.dataset.items), holdout.dataset.ratings
-        keys = holdout.test.user[rows].astype(np.int64) * n_items + holdout.test.item[rows]
-        keys, first = np.unique(keys, return_index=True)
-        if self.settings.repeats:
-            return rows[first]
         seen = holdout.parts.train | holdout.parts.history
-        seen_keys = np.sort(every.user[seen].astype(np.int64) * n_items + every.item[seen])
-        return rows[first[find(seen_keys, keys) == UNKNOWN]]
+        keys = np.sort(every.user[seen].astype(np.int64) * n_items + every.item[seen])
+        return np.asarray(find(keys, user.astype(np.int64) * n_items + item) != UNKNOWN)
+
+    @cached_property
+    def _relevant_rows(self) -> Array:
+        """The positions of the relevant test rows. Without `repeats`, their pairs must be new."""
+        rows = self._pair_rows[self.rows.value[self._pair_rows] >= self.threshold]
+        if self.settings.repeats or not self.holdout.dataset.may_repeat:
+            return rows
+        return rows[~self.is_seen(self.holdout.test.user[rows], self.holdout.test.item[rows])]
 
     @cached_property
     def n_relevant(self) -> Array:
@@ -101,79 +116,38 @@ class TestSet:
             return np.arange(n_users)
         return np.sort(np.random.default_rng(0).choice(n_users, most, replace=False))
 
-
-@dataclass(frozen=True)
-class CatalogResults:
-    per_user: PerUser
-    coverage: float
-    is_fallback: Array  # for each test user
-
-
-class Predictions:
-    """One model's scores on a test set. Each part is computed when it is first needed."""
-
-    def __init__(self, model: TrainedModel, test: TestSet) -> None:
-        self.model, self.test = test.reveal(model), test
-
     @cached_property
-    def score(self) -> Array:
-        scores = np.asarray(self.model.scorer.predict(self.model.pairs(self.test.rows)), float)
-        if scores.shape != self.test.rows.value.shape or np.isnan(scores).any():
-            raise LensfmError("predict should return one number for each pair")
-        return scores
+    def _bits(self) -> Array:
+        """Each item's self-information, and last that of an item that the model lacks."""
+        return catalog.self_information(np.append(self.item_counts, 0), self.n_trained_users)
 
-    @cached_property
-    def prediction(self) -> Array:
-        return self.model.clip(self.score)
+    def judge_predictions(self, likelihood: Likelihood, predictions: Array) -> Statistics:
+        """Return the likelihood's metrics of a prediction for each test row."""
+        return {
+            name: metric.of_predictions(self.user, self.rows.value, predictions)
+            for name, metric in likelihood.metrics.items()
+        }
 
-    @cached_property
-    def errors(self) -> PerUser:
-        if not (self.model.predicts_ratings and self.test.has_ratings):
-            return {}
-        return rating_errors(self.test.user, self.test.rows.value, self.prediction)
+    def in_order_of(self, scores: Array) -> GradedLists:
+        """Return each user's test items in the order of a score for each test row."""
+        rows = self._pair_rows
+        return GradedLists(self.user[rows], self.rows.value[rows], scores[rows], self.scale[0])
 
-    @cached_property
-    def graded(self) -> GradedLists | None:
-        if not self.test.has_ratings:
-            return None
-        return GradedLists(self.test.user, self.test.rows.value, self.score, self.model.scale[0])
+    def judge_lists(
+        self, users: Array, scores: Array, relevant: Csr, top_items: Array, top_scores: Array
+    ) -> Statistics:
+        """Return the catalogue metrics of some test users' lists.
 
-    @cached_property
-    def catalog(self) -> CatalogResults:
-        model, test, settings = self.model, self.test, self.test.settings
-        users, first_k = test.catalog_users, settings.cutoffs["_at_k"]
-        bits = catalog.self_information(model.item_counts, model.n_trained_users)
-        relevant, n_relevant = test.relevant, test.n_relevant
-        covered = np.zeros(len(model.items), bool)
+        `scores` is [users, candidates], with -inf for what is left out, and `relevant` has columns
+        of it. The lists themselves are `top_items` and `top_scores`, as [users, positions].
+        """
+        positions = catalog.positions_of_lists(scores, top_scores, relevant)
+        found = catalog.list_metrics(positions, self.n_relevant[users], self.settings)
+        return found | catalog.novelty(self._bits[top_items], top_scores > -np.inf, self.settings)
 
-        def judge(batch: RankedBatch) -> PerUser:
-            own, is_listed = users[batch.rows], batch.top_scores > -np.inf
-            covered[batch.top[:, :first_k][is_listed[:, :first_k]]] = True
-            positions = catalog.positions_of_batch(batch, relevant.take(own))
-            found = catalog.list_metrics(positions, n_relevant[own], settings)
-            return found | catalog.novelty(bits[batch.top], is_listed, settings)
-
-        queries, length = model.queries(test.model_rows[users]), max(settings.cutoffs.values())
-        ranker = Ranker(model, queries, length, Candidates(settings.repeats))
-        parts = list(ranked_batches(ranker, judge))
-        per_user = {name: np.zeros((2, len(test.model_rows))) for name in parts[0]}
-        for name, table in per_user.items():
-            table[:, users] = np.hstack([part[name] for part in parts])
-        is_fallback = ~model.scorer.can_personalize(model.queries(test.model_rows))
-        return CatalogResults(per_user, float(covered.mean()), is_fallback)
-
-    def per_user(self, only: str = "") -> PerUser:
-        """Return the metrics that apply, or just enough of them to have the one named."""
-        cutoffs = self.test.settings.cutoffs
-        found: PerUser = {}
-        if only in ("", "rmse", "mae"):
-            found |= self.errors
-        if (not only or only.startswith("ndcg")) and self.graded:
-            found |= self.graded.metrics(cutoffs)
-        if not only or only.startswith("catalog"):
-            found |= self.catalog.per_user
-        return {name: found[name] for name in names_at(cutoffs) if name in found}
-
-    def value(self, metric: str) -> float | None:
-        per_user = self.per_user(metric).get(metric)
-        return None if per_user is None else value_of(metric, per_user)
+    def for_all_users(self, parts: Sequence[Statistics]) -> Statistics:
+        """Join the statistics of consecutive parts of `catalog_users`. The others count for 0."""
+        joined = {name: np.zeros((2, len(self.model_rows))) for name in parts[0]}
+        for name, table in joined.items():
+            table[:, self.catalog_users] = np.hstack([part[name] for part in parts])
+        return joined

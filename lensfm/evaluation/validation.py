@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
-from lensfm.core.arrays import Array
+from lensfm.evaluation.metrics import default_metric
 from lensfm.evaluation.settings import Evaluation
-from lensfm.evaluation.testset import Predictions, TestSet
+from lensfm.evaluation.predictions import Predictions
+from lensfm.evaluation.testset import TestSet
 from lensfm.features.holdout import Holdout, TooFewRows
-from lensfm.models.base import Recommender, Scorer, TrainingData
-from lensfm.models.trained import TrainedModel
+from lensfm.interface.recommender import Recommender
+from lensfm.interface.scorer import Scorer
+from lensfm.interface.training_data import TrainingData
+from lensfm.interface.trained import TrainedModel
 
 Chosen = TypeVar("Chosen", bound=Recommender)
 
@@ -35,28 +38,24 @@ class Validation:
 
     def predictions(self, scorer: Scorer, recommender: Recommender) -> Predictions:
         """Score the validation rows with a scorer that was fitted on `data`."""
-        if recommender.uses_order not in self._prepared:
+        uses_order = recommender.uses_order(self.data)
+        if uses_order not in self._prepared:
             model = TrainedModel.of(scorer, recommender, self.data)
             settings = Evaluation(repeats=self.data.repeats, max_catalog_users=MOST_USERS)
-            self._prepared[recommender.uses_order] = model, TestSet(self.holdout, model, settings)
-        model, test = self._prepared[recommender.uses_order]
+            self._prepared[uses_order] = model, TestSet(self.holdout, model, settings)
+        model, test = self._prepared[uses_order]
         return Predictions(replace(model, scorer=scorer), test)
 
-    def ratings(self, scorer: Scorer, recommender: Recommender) -> tuple[Array, Array]:
-        """Return the predicted and the actual validation ratings."""
-        found = self.predictions(scorer, recommender)
-        return found.score, found.test.rows.value
-
     def measure(self, scorer: Scorer, recommender: Recommender) -> float:
-        """Return the RMSE of a rating model, or else the NDCG at 10 over the catalogue."""
-        found = self.predictions(scorer, recommender)
-        return found.value("rmse" if recommender.predicts_ratings else "catalog_ndcg_at_k") or 0.0
+        """Return the default metric of the model's likelihood, or NDCG at 10 if it only ranks."""
+        metric = default_metric(recommender.likelihood(self.data.dataset))
+        return self.predictions(scorer, recommender).value(metric) or 0.0
 
 
 def best_ranker(candidates: Sequence[Chosen], data: TrainingData) -> Chosen:
     """Try the candidates in turn while the validation NDCG rises, and return the best."""
     best, highest = candidates[0], -1.0
-    if validation := Validation.of(data, 0.2):
+    if len(candidates) > 1 and (validation := Validation.of(data, 0.2)):
         for candidate in candidates:
             value = validation.measure(candidate.fit(validation.data.with_new_log()), candidate)
             if value <= highest:

@@ -6,7 +6,7 @@ from typing import Any
 
 from lensfm.core.formatting import as_table, by_column
 from lensfm.evaluation.bootstrap import bootstrap, verdict
-from lensfm.evaluation.metrics import value_of
+from lensfm.evaluation.metrics import cutoff_of, metric_of, value_of
 from lensfm.evaluation.scores import Scores
 
 
@@ -30,11 +30,9 @@ def _why_not_comparable(metric: str, before: Scores, after: Scores) -> str | Non
     a, b = before.protocol, after.protocol
     if before.test_rows != after.test_rows:
         return "other test rows"
-    if metric.endswith("_at_k") and a["cutoffs"]["_at_k"] != b["cutoffs"]["_at_k"]:
+    if cutoff_of(metric, a["cutoffs"]) != cutoff_of(metric, b["cutoffs"]):
         return "another k"
-    keys = ["threshold", "repeats", "catalog_users"] * metric.startswith("catalog")
-    keys += ["recall_denominator"] * ("recall" in metric)
-    return next((f"another {key}" for key in keys if a[key] != b[key]), None)
+    return next((f"another {key}" for key in metric_of(metric).depends_on if a[key] != b[key]), None)
 
 
 def compare(a: Results, b: Results) -> dict[str, Any]:

@@ -15,12 +15,13 @@ from lensfm.data.source import read_source
 from lensfm.data.splits import Split
 from lensfm.evaluation.scores import summarise
 from lensfm.evaluation.settings import Evaluation
-from lensfm.evaluation.testset import Predictions, TestSet
+from lensfm.evaluation.predictions import Predictions
+from lensfm.evaluation.testset import TestSet
 from lensfm.features.encoded import EncodedDataset, encode
 from lensfm.features.holdout import Holdout
-from lensfm.models.base import TrainingData
+from lensfm.interface.training_data import TrainingData
 from lensfm.models.registry import parse_entry
-from lensfm.models.trained import not_applicable, train
+from lensfm.models.fitting.training import train
 
 # Up to here, fits run side by side. Larger ones run in turn on all threads, to spare memory.
 SIDE_BY_SIDE_RATINGS = 3_000_000
@@ -42,7 +43,7 @@ class Job:
         holdout = Holdout.of(dataset, self.holdout_split, self.cv_fold)
         recommender = parse_entry(self.entry)
         data = TrainingData(holdout.training(), self.split, self.evaluation.repeats)
-        if reason := not_applicable(recommender, data):
+        if reason := recommender.why_not(data.dataset):
             return {"not_applicable": reason}
         with error_context(f"model {self.name}"):
             try:
@@ -53,7 +54,7 @@ class Job:
                 raise
             found = Predictions(model, TestSet(holdout, model, self.evaluation))
             if self.metric is None:
-                return summarise(found, found.per_user())
+                return summarise(found, found.statistics())
             value = found.value(self.metric)
         return {} if value is None else {self.metric: value}
 

@@ -27,14 +27,15 @@ from lensfm.core.settings import Settings
 from lensfm.core.storage import hash_files
 from lensfm.core.version import code_hash
 from lensfm.data.splits import Split
-from lensfm.evaluation.metrics import metric_of, names_at
+from lensfm.evaluation.metrics import default_metric, metric_of, names_at, stored_name
 from lensfm.evaluation.settings import Evaluation
 from lensfm.experiments.jobs import Job, Runner, read_features, runner
 from lensfm.features.encoded import EncodedDataset
 from lensfm.features.holdout import Holdout
-from lensfm.models.base import Recommender, TrainingData
-from lensfm.models.registry import plugin_files, recommender_of
-from lensfm.models.trained import not_applicable
+from lensfm.interface.metric import Needs
+from lensfm.interface.recommender import Recommender
+from lensfm.interface.training_data import TrainingData
+from lensfm.models.registry import parse_entry, plugin_files, recommender_of
 
 log = logging.getLogger(__name__)
 
@@ -73,18 +74,15 @@ def tune(
         if not tuning.space.get(model):
             raise LensfmError("missing; give a range or a list for each key to search")
         space = _space(recommender, tuning.space[model])
-    usable = [
-        n
-        for n in names_at(evaluation.cutoffs)
-        if recommender.predicts_ratings or not metric_of(n).is_error
-    ]
-    metric = tuning.metric or ("rmse" if recommender.predicts_ratings else "catalog_ndcg_at_k")
+    training = Holdout.of(read_features(project.source), split).training()
+    if reason := recommender.why_not(training):
+        raise LensfmError(f"{model} is not applicable, since {reason}")
+    likelihood = recommender.likelihood(training)
+    usable = [n for n in names_at(evaluation.cutoffs) if metric_of(n).needs is not Needs.PREDICTIONS]
+    usable += likelihood.metrics if likelihood else []
+    metric = stored_name(tuning.metric or default_metric(likelihood), evaluation.cutoffs)
     if metric not in usable:
         raise LensfmError(f"{model} has no metric {metric!r}; {suggest(metric, usable)}")
-
-    training = Holdout.of(read_features(project.source), split).training()
-    if reason := not_applicable(recommender, TrainingData(training)):
-        raise LensfmError(f"{model} is not applicable, since {reason}")
     job = Job(
         model, project.entry(model), split, evaluation, None, metric, tuning.validation_fraction
     )
@@ -97,7 +95,7 @@ def tune(
 
 
 def _with_params(recommender: Recommender, params: Mapping[str, Any]) -> Recommender:
-    return type(recommender).parse(recommender.model_dump() | dict(params))
+    return parse_entry(recommender.model_dump() | dict(params))
 
 
 def _space(recommender: Recommender, space: Mapping[str, Any]) -> dict[str, BaseDistribution]:
@@ -145,7 +143,7 @@ def _open_study(journal: Path, metric: str) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     journal.parent.mkdir(parents=True, exist_ok=True)
     storage = JournalStorage(JournalFileBackend(str(journal), JournalFileOpenLock(str(journal))))
-    direction = StudyDirection.MINIMIZE if metric_of(metric).is_error else StudyDirection.MAXIMIZE
+    direction = StudyDirection.MINIMIZE if metric_of(metric).lower_is_better else StudyDirection.MAXIMIZE
     return optuna.create_study(
         storage=storage, study_name="tune", direction=direction, load_if_exists=True
     )
@@ -165,7 +163,7 @@ def _search(
 ) -> tuple[Trial, Trial]:
     """Run the trials that the study lacks, and return the job's own trial and the best."""
     assert job.metric
-    minimizes = metric_of(job.metric).is_error
+    minimizes = metric_of(job.metric).lower_is_better
     diverged = float("inf") if minimizes else float("-inf")
     if study.trials:
         log.info("resuming after %d trials", min(len(study.trials), tuning.trials))

@@ -9,7 +9,7 @@ import numpy as np
 
 from lensfm.core.arrays import Array, Csr, positions_of
 from lensfm.core.bundle import fields_of, read_bundle, write_bundle
-from lensfm.data.dataset import Dataset
+from lensfm.data.dataset import Dataset, Reading
 from lensfm.data.interactions import Interactions, Scale
 from lensfm.features.entities import Entities
 
@@ -29,6 +29,8 @@ class EncodedDataset:
     may_repeat: bool = True  # False spares the search for repeated pairs
     given_test_rows: int = 0
     test_fault: str | None = None
+    reading: Reading = field(default_factory=Reading)
+    source: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def value_range(self) -> Scale:
@@ -137,6 +139,8 @@ def encode(dataset: Dataset) -> EncodedDataset:
         dataset.ratings.count_repeats() > 0,
         dataset.given_test_rows,
         dataset.test_fault,
+        dataset.reading,
+        dataset.source,
     ).select()
 
 
@@ -149,6 +153,7 @@ def load_features(folder: str | Path) -> EncodedDataset:
     saved = read_bundle(Path(folder) / INDEX)
     parts: dict[str, Any] = {
         "ratings": Interactions(**saved["ratings"]),
+        "reading": Reading(**saved.get("reading", {})),
         "users": Entities.from_state(saved["users"]),
         "items": Entities.from_state(saved["items"]),
         "declared_scale": saved["declared_scale"] and tuple(saved["declared_scale"]),

@@ -19,7 +19,10 @@ QUANTILE_BINS = 16
 
 @dataclass(frozen=True)
 class Attribute:
-    """One column of a users or items table, as a multi-hot matrix of [entities, labels]."""
+    """One column of a users or items table, as a sparse matrix of [entities, labels].
+
+    The matrix of categories is only a pattern. Other kinds of attribute give it values.
+    """
 
     name: str
     labels: list[str]
@@ -67,13 +70,18 @@ class Attribute:
 
     @cached_property
     def features(self) -> Csr:
-        """The matrix with only the labels that have weights."""
-        if self.n_features == len(self.labels):
-            return self.matrix
-        return self.matrix.map_columns(positions_of(np.arange(self.n_features), len(self.labels)))
+        """The columns that have weights, with their values. Each of n categories is 1/sqrt(n)."""
+        trained = self.matrix.keep(self.matrix.indices < self.n_features)
+        return trained.with_unit_rows() if trained.data is None else trained
+
+    def describe(self, row: int) -> str:
+        """Return one row's labels, joined by `|`."""
+        return "|".join(self.labels[n] for n in self.matrix.take(np.array([row])).indices)
 
     def take(self, rows: Array) -> "Attribute":
-        numbers = None if self.numbers is None else self.numbers[rows]
+        numbers = None
+        if self.numbers is not None:
+            numbers = np.where(rows == UNKNOWN, np.nan, self.numbers[rows])
         return replace(self, matrix=self.matrix.take(rows), numbers=numbers)
 
     def append(self, more: "Attribute") -> "Attribute":
@@ -145,12 +153,6 @@ class Entities:
     def label(self, row: int) -> str:
         """Return the title, or the id where there is none."""
         return self.titles[row] or self.ids[row]
-
-    def values_of(self, name: str, row: int) -> str:
-        """Return one row's values of an attribute, joined by `|`."""
-        attribute = self.attribute(name)
-        assert attribute
-        return "|".join(attribute.labels[n] for n in attribute.matrix.take(np.array([row])).indices)
 
     @property
     def described(self) -> Array:

@@ -37,18 +37,16 @@ class GroupInputs:
     for_query: bool = False
 
 
-def unit_rows(pattern: Csr, width: int, counts: Array | None = None) -> csr_array:
-    """Fill each row's n entries with 1 / sqrt(n), or `counts` for n, and add an empty last row."""
-    counts = pattern.sizes if counts is None else counts
-    values = np.repeat(np.maximum(counts, 1).astype(np.float32) ** -0.5, pattern.sizes)
-    indptr = np.append(pattern.indptr, pattern.indptr[-1]).astype(np.int32)
-    return csr_array((values, pattern.indices, indptr), shape=(len(pattern) + 1, width))
+def as_table(rows: Csr, width: int) -> csr_array:
+    """Return rows with values as a SciPy matrix, with an empty last row for UNKNOWN."""
+    indptr = np.append(rows.indptr, rows.indptr[-1]).astype(np.int32)
+    return csr_array((rows.data, rows.indices, indptr), shape=(len(rows) + 1, width))
 
 
 def one_hot(n_rows: int, width: int) -> csr_array:
     """Return [n_rows + 1, width], which is the identity on its first `width` rows."""
     indptr = np.minimum(np.arange(n_rows + 1), width)
-    return unit_rows(Csr(indptr, np.arange(width, dtype=np.int32)), width)
+    return as_table(Csr(indptr, np.arange(width, dtype=np.int32), np.ones(width, np.float32)), width)
 
 
 def _ids(name: str, inputs: GroupInputs) -> Group:
@@ -58,7 +56,7 @@ def _ids(name: str, inputs: GroupInputs) -> Group:
 
 def _implicit_feedback(name: str, inputs: GroupInputs) -> Group:
     rated = inputs.rated() if inputs.rated else Csr.from_lists([()] * len(inputs.entities))
-    table = unit_rows(rated, len(inputs.other_ids), inputs.counts + inputs.for_query)
+    table = as_table(rated.with_unit_rows(inputs.counts + inputs.for_query), len(inputs.other_ids))
     return Group(name, inputs.other_ids, table)
 
 
@@ -72,7 +70,7 @@ def attribute_group(name: str, entities: Entities) -> Group:
     attribute = entities.attribute(name)
     assert attribute
     labels = attribute.labels[: attribute.n_features]
-    return Group(name, labels, unit_rows(attribute.features, len(labels)))
+    return Group(name, labels, as_table(attribute.features, len(labels)))
 
 
 BUILDERS: dict[str, Callable[[str, GroupInputs], Group]] = {

@@ -55,7 +55,7 @@ class Holdout:
 
     def _check_disjoint(self) -> None:
         rows, test = self.dataset.ratings, np.flatnonzero(self.parts.test)
-        keys = rows.pair_keys()
+        keys = rows.last_of_pair(np.arange(len(rows)), by_context=True)
         shared = test[find(np.sort(keys[self.parts.train]), keys[test]) != UNKNOWN]
         if len(shared):
             user = self.dataset.users.ids[rows.user[shared[0]]]
@@ -66,8 +66,23 @@ class Holdout:
             )
 
     def training(self) -> EncodedDataset:
-        """Return the training rows alone."""
-        return _select(self.dataset, self.split.filter, self.parts.train)
+        """Return the training rows alone. Under a filter, the catalogue is just their items.
+
+        Keeping the other items that passed it would tell a model which are in the test rows.
+        """
+        rule = self.split.filter
+        if rule == Filter() and self.parts.train.all():
+            return self.dataset
+        rows = _binarized(self.dataset, rule)
+        return rows.select(self.parts.train, with_unrated_items=not rule.drops_rows)
+
+    @property
+    def filtered_out(self) -> Array:
+        """A mask of the rows that the filter dropped, apart from those of a test table."""
+        parts, dataset = self.parts, self.dataset
+        dropped = ~(parts.train | parts.test | parts.history)
+        dropped[len(dropped) - dataset.given_test_rows :] = False
+        return dropped
 
     @cached_property
     def test(self) -> Interactions:
@@ -82,18 +97,13 @@ class Holdout:
         return _binarized(self.dataset, self.split.filter).ratings.take(self.parts.history)
 
 
-def filtered(
-    dataset: EncodedDataset, rule: Filter, with_test_table: bool = False
-) -> EncodedDataset:
-    """Return all rows that pass a filter, for a fit that is not tested."""
-    if rule == Filter() and (with_test_table or not dataset.given_test_rows):
-        return dataset
+def without_test_rows(dataset: EncodedDataset, split: Split) -> Holdout:
+    """Put all rows that pass the filter in training, with a test table's if the split uses one."""
+    if split.method == "given":
+        dataset = replace(dataset, given_test_rows=0)
     n_rows = len(dataset.ratings)
-    passed = rule.apply(
-        dataset.ratings,
-        np.arange(n_rows) < n_rows - dataset.given_test_rows * (not with_test_table),
-    )
-    return _select(dataset, rule, passed)
+    train = split.filter.apply(dataset.ratings, np.arange(n_rows) < n_rows - dataset.given_test_rows)
+    return Holdout(dataset, split, Partition(train, *np.zeros((2, n_rows), bool)))
 
 
 def _binarized(dataset: EncodedDataset, rule: Filter) -> EncodedDataset:
@@ -101,11 +111,3 @@ def _binarized(dataset: EncodedDataset, rule: Filter) -> EncodedDataset:
         return dataset
     events = replace(dataset.ratings, value=np.ones(len(dataset.ratings)))
     return replace(dataset, ratings=events, is_log=True, declared_scale=None)
-
-
-def _select(dataset: EncodedDataset, rule: Filter, rows: Array) -> EncodedDataset:
-    """Select these rows. Under a filter, the catalogue is just the items that they have.
-
-    Keeping the other items that passed it would tell a model which are in the test rows.
-    """
-    return _binarized(dataset, rule).select(rows, with_unrated_items=not rule.drops_rows)

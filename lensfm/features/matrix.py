@@ -136,9 +136,9 @@ def build_matrix(features: EncodedDataset, groups: Sequence[str]) -> BlockMatrix
     if any(np.any(np.diff(np.sign(c)) > 0) for c in (dataset.user_counts, dataset.item_counts)):
         dataset = dataset.select()
     ratings, selection = dataset.ratings, select_features(groups, dataset)
-    if selection.recent:
+    for name in selection.by_time:
         raise LensfmError(
-            "`recent` depends on the order of a history, so it is no column of a matrix"
+            f"`{name}` depends on the order of events, so it is no column of a matrix"
         )
     blocks, keys = {}, {}
     for side, rows in (("user", ratings.user), ("item", ratings.item)):

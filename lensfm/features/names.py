@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lensfm.core.errors import LensfmError, suggest
+from lensfm.data.ids import feature_name
 from lensfm.features.contexts import COLUMN_PREFIX, SESSIONS, TIME_GROUPS
 from lensfm.features.encoded import EncodedDataset
 
@@ -13,6 +14,8 @@ OTHER_SIDE = {"user": "item", "item": "user"}
 IMPLICIT_GROUP = {"user": "history", "item": "audience"}
 SIDE_GROUPS = {side: (side, IMPLICIT_GROUP[side], f"{side}_count") for side in SIDES}
 FROM_RATINGS = {name for names in SIDE_GROUPS.values() for name in names[1:]}
+# The groups that depend on when a query is asked, and so are no columns of a design matrix.
+TIME_ORDER_GROUPS = ("recent", "trend", "repeat")
 # MovieLens's own columns are no typos on a dataset that lacks them.
 MOVIELENS_ATTRIBUTES = ("genres", "year", "age", "gender", "occupation", "zip_region")
 
@@ -23,7 +26,7 @@ class Selection:
 
     sides: dict[str, list[str]]  # under "user" and "item"
     contexts: list[str]  # the context blocks
-    recent: bool
+    by_time: list[str]  # those of TIME_ORDER_GROUPS
     lacking: list[str]  # the names that were asked for, and that the data lacks
 
     def attributes(self, side: str) -> list[str]:
@@ -31,15 +34,15 @@ class Selection:
 
     @property
     def names(self) -> list[str]:
-        return [*self.sides["user"], *self.sides["item"], *self.contexts, *["recent"] * self.recent]
+        return [*self.sides["user"], *self.sides["item"], *self.contexts, *self.by_time]
 
 
 def select_features(asked: Sequence[str], dataset: EncodedDataset) -> Selection:
     """Expand `user_attributes` and the like, and refuse a name that means nothing."""
-    names = {name.strip().lower() for name in asked}
+    names = set(map(feature_name, asked))
     reserved = [*SIDE_GROUPS["user"], *SIDE_GROUPS["item"], *TIME_GROUPS]
     reserved += ["user_attributes", "item_attributes"]
-    known = [*reserved, "recent", "context", *dataset.contexts]
+    known = [*reserved, *TIME_ORDER_GROUPS, "context", *dataset.contexts]
 
     timed = dataset.ratings.timestamp is not None
     times = [
@@ -48,8 +51,10 @@ def select_features(asked: Sequence[str], dataset: EncodedDataset) -> Selection:
     columns = [name for name in dataset.contexts if name in names or "context" in names]
     blocks = [COLUMN_PREFIX + name for name in columns]
     blocks += [block for name in times for block in TIME_GROUPS[name]]
-    recent = "recent" in names and timed
-    found = {*times, *columns, *["context"] * bool(columns), *["recent"] * recent}
+    by_time = [name for name in TIME_ORDER_GROUPS if name in names and timed]
+    found = {*times, *columns, *by_time}
+    if columns:
+        found.add("context")
 
     sides = {}
     for side, entities in zip(SIDES, (dataset.users, dataset.items), strict=True):
@@ -67,4 +72,4 @@ def select_features(asked: Sequence[str], dataset: EncodedDataset) -> Selection:
         raise LensfmError(f"unknown feature group {unknown[0]!r}; {suggest(unknown[0], known)}")
     if not found:
         raise LensfmError(f"the data has none of the features {', '.join(sorted(names))}")
-    return Selection(sides, blocks, recent, sorted(names - found))
+    return Selection(sides, blocks, by_time, sorted(names - found))

@@ -1,1 +1,1 @@
-"""Recommenders, which fit, and the scorers that they return. `base.py` has the interface."""
+"""The registry and storage of models, and one package for each family of them."""

@@ -1,4 +1,4 @@
-"""Saved models of earlier format versions, rewritten as the present one."""
+"""Saved models of earlier format versions, each rewritten as the next."""
 
 from typing import Any
 
@@ -82,7 +82,7 @@ def _factorization_machine(old: State) -> State:
 def _poly2(old: State, users: State, items: State) -> State:
     from lensfm.features.entities import Entities
     from lensfm.features.groups import GroupInputs
-    from lensfm.models.poly2 import feature_table
+    from lensfm.models.fm.poly2 import feature_table
 
     tables = {}
     for name, entities in (("user", users), ("item", items)):
@@ -99,3 +99,44 @@ def _poly2(old: State, users: State, items: State) -> State:
         "scaling": _scaling(old),
     }
     return {"$scorer": "poly2", "state": state}
+
+
+def from_version_2(old: State) -> State:
+    """Version 2 kept no protocol, no kinds of attributes and no times in its histories.
+
+    It took equal times in the order of the file, as the default protocol does.
+    """
+    index, training = old["index"], old["training"]
+    kinds = {
+        side: {each["name"]: _kind(each) for each in index[f"{side}s"]["attributes"]}
+        for side in ("user", "item")
+    }
+    task = (training.get("settings", {}) | training.get("chosen", {})).get("task")
+    return {key: value for key, value in old.items() if key != "predicts_ratings"} | {
+        "scorer": _with_decay_tables(old["scorer"]),
+        "likelihood": "squared_error" if old["predicts_ratings"] else None,
+        "protocol": {"task": task},
+        "reading": {"kinds": kinds},
+        "other_rows": None,
+    }
+
+
+def _kind(attribute: State) -> str:
+    if attribute["edges"] is not None:
+        return "number"
+    return "category" if any("," in each or ";" in each for each in attribute["labels"]) else "list"
+
+
+def _with_decay_tables(value: Any) -> Any:
+    """Give each softmax scorer, at any depth, its one list of decays for each of five steps."""
+    if isinstance(value, list):
+        return [_with_decay_tables(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("$scorer") == "softmax":
+        decays = np.tile(np.float32(value["state"]["decays"]), (5, 1))
+        return value | {"state": value["state"] | {"decays": decays}}
+    return {key: _with_decay_tables(each) for key, each in value.items()}
+
+
+MIGRATIONS = [from_version_1, from_version_2]

@@ -11,7 +11,8 @@ from typing import Any
 from lensfm.core.errors import LensfmError, error_context, suggest
 from lensfm.core.project import PLUGINS, Project
 from lensfm.features.encoded import EncodedDataset
-from lensfm.models.base import Recommender, Scorer
+from lensfm.interface.recommender import Recommender
+from lensfm.interface.scorer import Scorer
 
 # Each is imported on first use, so that a command loads only the models that it runs.
 SOLVERS = {
@@ -19,22 +20,27 @@ SOLVERS = {
     "als": "lensfm.models.fm.als:ALS",
     "gibbs": "lensfm.models.fm.gibbs:Gibbs",
     "ials": "lensfm.models.fm.ials:ImplicitALS",
-    "softmax": "lensfm.models.fm.softmax:Softmax",
-    "poly2": "lensfm.models.poly2:Poly2",
-    "ease": "lensfm.models.ease:Ease",
-    "popularity": "lensfm.models.popularity:Popularity",
-    "repeat": "lensfm.models.popularity:Repeat",
-    "blend": "lensfm.models.blend:Blend",
+    "softmax": "lensfm.models.softmax.recommender:Softmax",
+    "poly2": "lensfm.models.fm.poly2:Poly2",
+    "ease": "lensfm.models.ease.recommender:Ease",
+    "popularity": "lensfm.models.baselines.popularity:Popularity",
+    "mean": "lensfm.models.baselines.mean:Mean",
+    "trending": "lensfm.models.baselines.trending:Trending",
+    "repeat": "lensfm.models.baselines.popularity:Repeat",
+    "blend": "lensfm.models.blend.recommender:Blend",
 }
 # The names are part of the model format.
 SCORERS = {
-    "fm": "lensfm.models.fm.model:FMModel",
-    "softmax": "lensfm.models.fm.softmax_model:SoftmaxModel",
-    "poly2": "lensfm.models.poly2:Poly2Model",
-    "ease": "lensfm.models.ease:EaseModel",
-    "popularity": "lensfm.models.popularity:PopularityModel",
-    "blend": "lensfm.models.blend:BlendModel",
-    "folded_by_history": "lensfm.models.base:FoldedByHistory",
+    "fm": "lensfm.models.fm.scorer:FMModel",
+    "softmax": "lensfm.models.softmax.scorer:SoftmaxModel",
+    "poly2": "lensfm.models.fm.poly2:Poly2Model",
+    "ease": "lensfm.models.ease.scorer:EaseModel",
+    "popularity": "lensfm.models.baselines.popularity:PopularityModel",
+    "constant": "lensfm.models.baselines.mean:ConstantModel",
+    "trending": "lensfm.models.baselines.trending:TrendingModel",
+    "list_blend": "lensfm.models.blend.list_scorer:ListBlendModel",
+    "blend": "lensfm.models.blend.scorer:BlendModel",
+    "folded_by_history": "lensfm.interface.scorer:FoldedByHistory",
 }
 _PLUGIN = re.compile(r"plugins(\.\w+)+:\w+")
 
@@ -81,15 +87,24 @@ def parse_entry(entry: Any) -> Recommender:
     """Return the recommender that one entry of `models:` describes."""
     if not isinstance(entry, dict) or "solver" not in entry:
         raise LensfmError(f"the key 'solver' is missing; choose from {', '.join(SOLVERS)}")
-    name = str(entry["solver"])
+    kind = recommender_class(str(entry["solver"]))
+    if entry["solver"] == "blend" and isinstance(members := entry.get("members"), list):
+        entry = entry | {"members": [_parse_member(n, each) for n, each in enumerate(members, 1)]}
+    return kind.parse(entry)
+
+
+def recommender_class(name: str) -> type[Recommender]:
+    """Return the class of a built-in solver or of a plugin."""
     if name not in SOLVERS and not is_plugin(name):
-        hint = (
-            "a class of your own is named plugins.FILE:CLASS"
-            if ":" in name or "." in name
-            else suggest(name, SOLVERS)
-        )
+        is_path = ":" in name or "." in name
+        hint = "a class of your own is named plugins.FILE:CLASS" if is_path else suggest(name, SOLVERS)
         raise LensfmError(f"unknown solver {name!r}; {hint}")
-    return _import_class(SOLVERS.get(name, name), Recommender).parse(entry)
+    return _import_class(SOLVERS.get(name, name), Recommender)
+
+
+def _parse_member(number: int, entry: Any) -> Recommender:
+    with error_context(f"member {number}"):
+        return parse_entry(entry)
 
 
 def recommender_of(project: Project, name: str) -> Recommender:

@@ -10,27 +10,33 @@ from lensfm.core.bundle import ARRAYS, fields_of, read_bundle, write_bundle
 from lensfm.core.errors import LensfmError, error_context
 from lensfm.core.storage import check_replaceable, new_folder
 from lensfm.features.entities import Entities
-from lensfm.models.base import Scorer
-from lensfm.models.queries import Histories, ModelIndex
+from lensfm.interface.scorer import Scorer
+from lensfm.interface.histories import Histories
+from lensfm.interface.queries import ModelIndex
+from lensfm.models.migrations import MIGRATIONS
 from lensfm.models.registry import scorer_class, scorer_name
-from lensfm.models.trained import TrainedModel
+from lensfm.interface.trained import OtherRows, Protocol, TrainedModel
+from lensfm.interface.likelihoods import LIKELIHOODS
+from lensfm.data.dataset import Reading
+from lensfm.data.interactions import Interactions
 
 # The fields of TrainedModel, and the state of each of lensfm's scorers, are the format. A change to
 # them needs a new version here, and a step in migrations.py.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 INDEX = "model.json"
 SCORER, SPARSE = "$scorer", "$csr"
 
 
 class NotApplicable(LensfmError):
-    """The pipeline fitted no model here, for the `reason` that the data has no ratings."""
+    """The pipeline fitted no model here, since the data lacks what it needs."""
 
     reason = ""
 
 
 def save_model(model: TrainedModel, folder: Path) -> None:
     """Write a model, in place of an earlier one and of nothing else."""
-    _save({"model": fields_of(model) | {"scorer": _to_state(model.scorer)}}, folder)
+    named = {"scorer": _to_state(model.scorer), "likelihood": model.likelihood and model.likelihood.name}
+    _save({"model": fields_of(model) | named}, folder)
 
 
 def save_not_applicable(reason: str, folder: Path) -> None:
@@ -80,23 +86,21 @@ def _from_state(value: Any, allow_plugins: bool) -> Any:
 def load_model(folder: Path, allow_plugins: bool = False) -> TrainedModel:
     """Read a model of this or any earlier format."""
     saved = read_bundle(folder / INDEX)
-    version = saved.get("format_version")
+    version: Any = saved.get("format_version")
     if version not in range(1, FORMAT_VERSION + 1):
         raise LensfmError(
             f"{folder} has format version {version}, and this lensfm reads 1 to {FORMAT_VERSION}; "
             "upgrade lensfm"
         )
     if reason := saved.get("not_applicable"):
-        error = NotApplicable(f"{folder.name} predicts ratings, so it is not applicable: {reason}")
+        error = NotApplicable(f"{folder.name} is not applicable, since {reason}")
         error.reason = reason
         raise error
     try:
         with error_context(str(folder)):
             model = saved["model"]
-            if version == 1:
-                from lensfm.models.migrations import from_version_1
-
-                model = from_version_1(model)
+            for step in MIGRATIONS[version - 1 :]:
+                model = step(model)
             return _model_from_state(model, allow_plugins)
     except LensfmError:
         raise
@@ -105,12 +109,16 @@ def load_model(folder: Path, allow_plugins: bool = False) -> TrainedModel:
 
 
 def _model_from_state(model: dict[str, Any], allow_plugins: bool) -> TrainedModel:
-    index = model["index"]
-    histories = Histories(Csr(**index["histories"]["items"]), index["histories"]["values"])
+    index, others = model["index"], model["other_rows"]
     users, items = (Entities.from_state(index[side]) for side in ("users", "items"))
+    histories = Histories.from_state(index["histories"])
     parts = {
         "scorer": _from_state(model["scorer"], allow_plugins),
-        "index": ModelIndex(users, items, histories, index["dislike"]),
+        "index": ModelIndex(**index | {"users": users, "items": items, "histories": histories}),
         "scale": tuple(model["scale"]),
+        "likelihood": model["likelihood"] and LIKELIHOODS[model["likelihood"]],
+        "protocol": Protocol(**model["protocol"]),
+        "reading": Reading(**model["reading"]),
+        "other_rows": others and OtherRows(others["user_ids"], Interactions(**others["rows"])),
     }
     return TrainedModel(**model | parts)

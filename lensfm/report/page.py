@@ -11,8 +11,10 @@ import yaml
 
 from lensfm.evaluation.bootstrap import verdict
 from lensfm.evaluation.diagnostics import COUNT_BINS
-from lensfm.evaluation.metrics import metric_of, names_at
+from lensfm.evaluation.metrics import RANKING_METRIC, label_of, metric_of, names_at
 from lensfm.evaluation.scores import Scores
+from lensfm.interface.likelihoods import LIKELIHOODS
+from lensfm.interface.metric import Needs
 from lensfm.report.charts import COLOURS, Line, line_chart
 from lensfm.report.files import Estimates
 
@@ -20,7 +22,8 @@ from lensfm.report.files import Estimates
 class Column(NamedTuple):
     name: str
     label: str
-    best: str  # the model
+    best: str  # the model or baseline
+    is_of_lists: bool
 
 
 def draw_charts(scores: Mapping[str, Scores]) -> dict[str, str]:
@@ -52,29 +55,19 @@ def draw_charts(scores: Mapping[str, Scores]) -> dict[str, str]:
         predicted = [x for line in calibration for x, _ in line.points]
         diagonal = [[end(predicted)] * 2 for end in (min, max)]
         calibration.append(Line("ideal", "#999999", diagonal, dashed=True))
-    by_user, by_item = (f"the {side}'s training ratings" for side in ("user", "item"))
-    charts = {
-        "learning-curves": ("Learning curves", ("epoch", "RMSE"), curves("rmse"), epochs),
-        "ranking-curves": (
-            "Learning curves of ranking models",
-            ("epoch", "NDCG@10"),
-            curves("ndcg"),
-            epochs,
-        ),
-        "calibration": ("Calibration", ("mean prediction", "mean test rating"), calibration, None),
-        "error-by-user": (
-            "Error by user activity",
-            (by_user, "test RMSE"),
-            lines("by_user"),
-            counts,
-        ),
-        "error-by-item": (
-            "Error by item popularity",
-            (by_item, "test RMSE"),
-            lines("by_item"),
-            counts,
-        ),
+    charts: dict[str, Any] = {
+        "ranking-curves": ("Learning curves of ranking models", ("epoch", "NDCG@10"), curves(RANKING_METRIC), epochs)
     }
+    # A dataset's values are of one kind, so all models that predict them share a likelihood.
+    followed = {own.training.get("curve_metric") for own in scores.values()}
+    for likelihood in (each for each in LIKELIHOODS.values() if each.default_metric in followed):
+        metric, rows = likelihood.default_metric, f"training {likelihood.predicted}s"
+        label, means = metric_of(metric).label, ("mean prediction", f"mean test {likelihood.predicted}")
+        charts = {"learning-curves": ("Learning curves", ("epoch", label), curves(metric), epochs)} | charts
+        charts["calibration"] = likelihood.calibration_title, means, calibration, None
+        for side, title in (("user", "Error by user activity"), ("item", "Error by item popularity")):
+            axes = f"the {side}'s {rows}", f"test {label}"
+            charts[f"error-by-{side}"] = title, axes, lines(f"by_{side}"), counts
     return {name: line_chart(*chart) for name, chart in charts.items() if chart[2]}
 
 
@@ -83,9 +76,9 @@ def _columns_by_group(estimates: Estimates, cutoffs: Mapping[str, int]) -> dict[
     for name in names_at(cutoffs):
         metric = metric_of(name)
         if values := {model: own[name].value for model, own in estimates.items() if name in own}:
-            best = (min if metric.is_error else max)(values, key=values.__getitem__)
-            at = "".join(f"@{k}" for ending, k in cutoffs.items() if name.endswith(ending))
-            groups.setdefault(metric.group, []).append(Column(name, metric.label + at, best))
+            best = next(row for row, value in values.items() if value == metric.best(values.values()))
+            column = Column(name, label_of(name, cutoffs), best, metric.needs is Needs.LISTS)
+            groups.setdefault(metric.group, []).append(column)
     return groups
 
 
@@ -97,7 +90,7 @@ def render_page(
     params: Mapping[str, Any],
     data: Mapping[str, Any],
 ) -> str:
-    """Fill in page.html. `results` has the baselines and notes, and `data` is the summary."""
+    """Fill in page.html. `results` has the origin and notes, and `data` is the summary."""
     evaluated = {model: own for model, own in scores.items() if own.per_user}
     first = next(iter(evaluated.values()), None)
     settings = {
@@ -111,7 +104,7 @@ def render_page(
         first=first,
         estimates=estimates,
         groups=_columns_by_group(estimates, first.protocol["cutoffs"]) if first else {},
-        baselines=results["baselines"],
+        origin=results["origin"],
         notes=results["notes"],
         verdict=verdict,
         charts=charts,

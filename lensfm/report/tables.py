@@ -5,45 +5,50 @@ from typing import Any
 
 from lensfm.core import formatting
 from lensfm.core.errors import LensfmError, suggest
-from lensfm.evaluation.metrics import metric_of
+from lensfm.evaluation.metrics import METRICS, metric_of, stored_name
 
-# A terminal has room for these. The other formats show every metric.
-MAIN_METRICS = ("rmse", "mae", "ndcg", "ndcg_at_k", "catalog_ndcg_at_k", "catalog_recall_at_k")
+# For each row's label and each metric: its value, the ends of its interval, and whether it is best.
+Cells = dict[str, dict[str, dict[str, Any]]]
+
+
+def is_main(name: str) -> bool:
+    """Tell whether a terminal's table, which has room for few metrics, shows this one."""
+    return name in METRICS and METRICS[name].is_main
+
+
+def _cells(results: Mapping[str, Any], metrics: Sequence[str], only_main: bool) -> tuple[list[str], Cells]:
+    """Return the names of the metrics to show, and the cells of the models and baselines."""
+    rows = {
+        # The results of some earlier commits have baselines without intervals.
+        label: {n: e if isinstance(e, dict) else {"value": e, "low": None, "high": None} for n, e in own.items()}
+        for label, own in (results["models"] | results.get("baselines", {})).items()
+    }
+    known = list(dict.fromkeys(name for own in results["models"].values() for name in own))
+    known.sort(key=lambda name: not metric_of(name).lower_is_better)
+    if "origin" in results:
+        metrics = [stored_name(name, results["origin"]["cutoffs"]) for name in metrics]
+    for name in set(metrics) - set(known):
+        raise LensfmError(f"no model has the metric {name!r}; {suggest(name, known)}")
+    names = list(metrics) or [name for name in known if is_main(name) or not only_main]
+    best = {
+        name: metric_of(name).best(own[name]["value"] for own in rows.values() if name in own)
+        for name in names
+    }
+    return names, {
+        label: {name: own[name] | {"best": own[name]["value"] == best[name]} for name in names if name in own}
+        for label, own in rows.items()
+    }
 
 
 def metrics_table(
     results: Mapping[str, Any], style: str = "table", metrics: Sequence[str] = ()
 ) -> str:
     """Lay out the models and the trivial baselines, with these metrics or the default ones."""
-    models: Mapping[str, Mapping[str, Any]] = results["models"]
-    known = list(dict.fromkeys(name for own in models.values() for name in own))
-    for name in set(metrics) - set(known):
-        raise LensfmError(f"no model has the metric {name!r}; {suggest(name, known)}")
-    known.sort(key=lambda name: not metric_of(name).is_error)
-    names = list(metrics) or [name for name in known if style != "table" or name in MAIN_METRICS]
-    baselines = results.get("baselines", {})
-    rows = {**models} | {
-        label: {name: {"value": value, "low": None, "high": None} for name, value in own.items()}
-        for label, own in baselines.items()
-    }
-    best = {
-        name: (min if metric_of(name).is_error else max)(
-            own[name]["value"] for own in models.values() if name in own
-        )
-        for name in names
-    }
-    cells = {
-        label: {
-            name: own[name] | {"best": label in models and own[name]["value"] == best[name]}
-            for name in names
-            if name in own
-        }
-        for label, own in rows.items()
-    }
+    names, cells = _cells(results, metrics, only_main=style == "table")
+    origin = {key: results["origin"][key] for key in ("dataset", "split") if "origin" in results}
+    caption = "; ".join(f"{key}: {value}" for key, value in origin.items())
 
-    def grid(
-        escape: Callable[[str], str], show: Callable[[Mapping[str, Any]], Any]
-    ) -> formatting.Columns:
+    def grid(escape: Callable[[str], str], show: Callable[[Mapping[str, Any]], Any]) -> formatting.Columns:
         columns = {
             escape(name): [show(own[name]) if name in own else None for own in cells.values()]
             for name in names
@@ -51,15 +56,17 @@ def metrics_table(
         return {"model": [escape(label) for label in cells]} | columns
 
     if style == "markdown":
-        return formatting.as_markdown(grid(formatting.escape_markdown, _with_interval("**{}**")))
+        table = formatting.as_markdown(grid(formatting.escape_markdown, _with_interval("**{}**")))
+        return f"{table}\n{formatting.escape_markdown(caption)}\n"
     if style == "latex":
-        return formatting.as_latex(grid(formatting.escape_latex, _with_interval(r"\textbf{{{}}}")))
+        table = formatting.as_latex(grid(formatting.escape_latex, _with_interval(r"\textbf{{{}}}")))
+        return f"% {caption}\n{table}"
     if style == "table":
         table = formatting.as_table(grid(str, lambda cell: cell["value"]))
-        return table + "".join(f"{note}\n" for note in results.get("notes", ()))
+        return table + "".join(f"{line}\n" for line in [caption, *results.get("notes", ())] if line)
     long = formatting.by_column(
         [
-            {"model": label, "metric": name} | cell
+            {"model": label, "metric": name} | cell | origin
             for label, own in cells.items()
             for name, cell in own.items()
         ]

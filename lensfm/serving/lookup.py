@@ -1,7 +1,5 @@
 """Items by id, title or IMDb id, and by the values of their attributes."""
 
-import operator
-import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -10,14 +8,14 @@ import numpy as np
 
 from lensfm.core.arrays import UNKNOWN, Array
 from lensfm.core.errors import LensfmError, suggest
-from lensfm.data.ids import as_id, as_text
+from lensfm.data.conditions import Condition
+from lensfm.data.ids import as_id, feature_name
 from lensfm.data.titles import SUGGESTIONS, TitleIndex
 from lensfm.features.entities import Attribute, Entities
+from lensfm.serving.arguments import as_list
 
 # "genres=Comedy" or "price<20", or values by attribute, of which an item needs any one.
 Conditions = str | Iterable[str] | Mapping[str, Any]
-
-_COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 
 
 class ItemLookup:
@@ -59,57 +57,36 @@ class ItemLookup:
             return f"{text!r} matches several items; give the year or id of one: {listed}"
         return f"no item has the id or title {text!r}" + f"; did you mean {listed}?" * bool(rows)
 
+    def rows_of(self, names: list[str]) -> Array:
+        """Return the row of each id, or else of a title that is no number, or UNKNOWN."""
+        rows = self.items.rows_of(names)
+        for position in np.flatnonzero(rows == UNKNOWN).tolist():
+            if not names[position].isdigit():
+                rows[position] = self.by_title(names[position])
+        return rows
+
     def where(self, conditions: Conditions) -> Array:
         """Return a mask of the items that meet all conditions."""
         if isinstance(conditions, Mapping):
-            parsed = [
-                (
-                    name,
-                    "=",
-                    list(value) if isinstance(value, list | tuple | set | range) else [value],
-                )
-                for name, value in conditions.items()
-            ]
+            parsed = [Condition(name, "=", list(as_list(value))) for name, value in conditions.items()]
         else:
-            parsed = [
-                _parse(each)
-                for each in ([conditions] if isinstance(conditions, str) else conditions)
-            ]
+            parsed = [Condition.parse(each) for each in as_list(conditions)]
         mask = np.ones(len(self.items), bool)
-        for name, sign, values in parsed:
-            attribute = self.items.attribute(name.strip().lower())
+        for condition in parsed:
+            attribute = self.items.attribute(feature_name(condition.name))
             if attribute is None:
                 names = [each.name for each in self.items.attributes]
-                hint = suggest(name, names) if names else "they have none"
-                raise LensfmError(f"the items have no attribute {name!r}; {hint}")
-            met = np.any([_meets(attribute, sign, value) for value in values], axis=0)
-            mask &= ~met if sign == "!=" else met
+                hint = suggest(condition.name, names) if names else "they have none"
+                raise LensfmError(f"the items have no attribute {condition.name!r}; {hint}")
+            mask &= _meets(attribute, condition)
         return mask
 
 
-def _parse(condition: str) -> tuple[str, str, list[Any]]:
-    parts = re.fullmatch(r"(.+?)(<=|>=|!=|=|<|>)=?(.+)", condition)
-    if not parts:
-        raise LensfmError(
-            f"{condition!r} should be like genres=Comedy, genres!=Horror or year>1990"
-        )
-    return parts[1], parts[2], list(parts[3].split("|"))
-
-
-def _meets(attribute: Attribute, sign: str, value: Any) -> Array:
+def _meets(attribute: Attribute, condition: Condition) -> Array:
     if attribute.edges is not None:
         if attribute.numbers is None:
             raise LensfmError(f"this model kept only the bins of {attribute.name!r}; fit it again")
-        try:
-            return np.asarray(_COMPARISONS.get(sign, operator.eq)(attribute.numbers, float(value)))
-        except (ValueError, TypeError):
-            raise LensfmError(f"{attribute.name!r} holds numbers, and {value!r} is none") from None
-    if sign in _COMPARISONS:
-        raise LensfmError(f"{attribute.name!r} holds categories, so it takes only = and !=")
-    text = as_id(value) or as_text(value)
-    is_wanted = np.array([label.casefold() == text.casefold() for label in attribute.labels])
-    if not is_wanted.any():
-        hint = "put | between values" if "," in text else suggest(text, attribute.labels[:1000])
-        raise LensfmError(f"no item has the {attribute.name} {text!r}; {hint}")
-    matrix = attribute.matrix
-    return np.bincount(matrix.entry_rows, is_wanted[matrix.indices], len(matrix)) > 0
+        return condition.on_numbers(attribute.numbers)
+    is_named, matrix = condition.named_labels(attribute.labels, "item"), attribute.matrix
+    has_one = np.bincount(matrix.entry_rows, is_named[matrix.indices], len(matrix)) > 0
+    return ~has_one if condition.sign == "!=" else has_one

@@ -7,8 +7,8 @@ import numpy as np
 
 from lensfm.core.arrays import Array
 from lensfm.core.errors import LensfmError
-from lensfm.models.queries import Queries
-from lensfm.models.trained import TrainedModel
+from lensfm.interface.queries import Queries
+from lensfm.interface.trained import TrainedModel
 from lensfm.topn.pruning import pruned_batches
 from lensfm.topn.ranking import Candidates, Ranker, TopItems, check_length, ranked_batches
 

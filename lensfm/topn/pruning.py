@@ -16,7 +16,7 @@ import numpy as np
 
 from lensfm.core.arrays import UNKNOWN, Array, positions_of
 from lensfm.core.threads import serial_blas
-from lensfm.models.base import query_batches
+from lensfm.interface.scorer import query_batches
 from lensfm.topn.ranking import Ranker, TopItems, map_batches, top_k
 
 ROUNDING = 1e-4  # of a float32 inner product, at most, as a share of the product of the lengths

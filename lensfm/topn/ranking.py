@@ -11,9 +11,9 @@ from lensfm.core.arrays import Array, Csr, stable_order
 from lensfm.core.errors import LensfmError
 from lensfm.core.progress import progress
 from lensfm.core.threads import parallel_map, serial_blas, slices, thread_count
-from lensfm.models.base import query_batches
-from lensfm.models.queries import Queries
-from lensfm.models.trained import TrainedModel
+from lensfm.interface.scorer import query_batches
+from lensfm.interface.queries import Queries
+from lensfm.interface.trained import TrainedModel
 
 Result = TypeVar("Result")
 
@@ -78,21 +78,20 @@ class Ranker:
     def left_out(self, rows: Array) -> Iterator[Csr]:
         """Yield the items that these queries may not get: their own, and the excluded ones."""
         if not self.candidates.repeats:
-            yield self.model.index.histories.items.take(self.queries.row[rows])
+            yield self.queries.history.items.take(rows)
         if self.candidates.excluded is not None:
             yield self.candidates.excluded.take(rows)
 
     def rank_all(self, rows: Array) -> RankedBatch:
         """Score every item for these queries, and find the best k.
 
-        For a user whom the scorer knows nothing about, each item scores the share of the training
-        users who have it.
+        For a user whom the scorer knows nothing about, the scores are `TrainedModel.fallback`.
         """
         model, own = self.model, self.queries.take(rows)
         scores = item_scores(model, own)
         is_fallback = ~model.scorer.can_personalize(own)
         if is_fallback.any():
-            scores[is_fallback] = model.popularity
+            scores[is_fallback] = model.fallback
         if self._ceiling is not None:
             np.minimum(scores, self._ceiling, out=scores)
         for items in self.left_out(rows):

@@ -8,12 +8,12 @@ from pydantic import Field
 from lensfm.core.threads import parallel_map
 from lensfm.features.matrix import build_matrix
 from lensfm.features.names import Selection
-from lensfm.models.base import TrainingData
-from lensfm.models.fm.checks import check_fit_memory, require_ids
+from lensfm.interface.training_data import TrainingData
+from lensfm.models.fm.base import check_fit_memory, require_ids
 from lensfm.models.fm.weights import FMWeights, Prior
-from lensfm.models.iterative import Epoch, Epochs, Rank
-from lensfm.models.rating import RatingRecommender
-from lensfm.models.scaling import TargetScaling
+from lensfm.models.fitting.iterative import Epoch, Epochs, Rank
+from lensfm.models.fm.rating import RatingRecommender
+from lensfm.models.fm.scaling import TargetScaling
 
 
 class ALS(RatingRecommender):

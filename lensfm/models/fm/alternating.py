@@ -24,9 +24,9 @@ from lensfm.features.groups import Group
 from lensfm.features.matrix import Block, BlockMatrix
 from lensfm.features.names import SIDES
 from lensfm.models.fm.weights import Prior
-from lensfm.models.kernels import least_squares as kernels
-from lensfm.models.kernels.jit import sparse_rows
-from lensfm.models.kernels.regression import (
+from lensfm.models.fm.kernels import least_squares as kernels
+from lensfm.core.jit import sparse_rows
+from lensfm.models.fm.kernels.regression import (
     BIAS_COLUMN,
     EXACT,
     Draw,
@@ -34,7 +34,7 @@ from lensfm.models.kernels.regression import (
     VectorPrior,
     Vectors,
 )
-from lensfm.models.kernels.simd import padded_zeros
+from lensfm.core.simd import padded_zeros
 
 MEAN = ""  # the name of the group of one constant column, whose weights are a block's mean
 
@@ -167,8 +167,9 @@ class AlsState:
         blocks = matrix.factor_blocks
         offsets = indptr_of(np.array([block.n_trained for block in blocks])).tolist()
         self.vectors = padded_zeros(offsets[-1], self.size)
-        # A rating's noise precision is the square of the product of these over its rows.
+        # A rating's noise precision is alpha times the square of the product of these over its rows.
         self.sqrt_precision = np.ones(offsets[-1], np.float32)
+        self.alpha = 1.0
         self.blocks = {
             block.name: FactorBlock(
                 block, slice(*span), self.vectors, self.size, with_means and block.name in SIDES
@@ -206,11 +207,11 @@ class AlsState:
         block = self.blocks[name]
         if self.sessions:
             block.ratings = block.ratings._replace(targets=block.sorted(self.targets))
-        vectors = Vectors(self.vectors, self.sqrt_precision, self.size)
+        vectors = Vectors(self.vectors, self.sqrt_precision, np.float32(self.alpha**0.5), self.size)
         rest = block.span.start, block.ratings, block.prior, draw, vectors, by_coordinate
         parallel_map(lambda rows: kernels.update_vectors(rows[0], rows[1], *rest), block.chunks)
 
-    def map_users(self, kernel: Callable[..., Any], *arguments: Array) -> list[Any]:
+    def map_users(self, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Run a kernel on each chunk of users, with their ratings and these arguments."""
         ratings = self.blocks["user"].ratings
         return parallel_map(lambda users: kernel(*users, ratings, *arguments), self.user_chunks)

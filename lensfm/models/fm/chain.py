@@ -7,8 +7,8 @@ from lensfm.core.threads import parallel_map
 from lensfm.features.matrix import BlockMatrix
 from lensfm.features.names import SIDES
 from lensfm.models.fm.alternating import MOST_CHUNKS, AlsState, FactorBlock
-from lensfm.models.kernels import least_squares as kernels
-from lensfm.models.kernels.regression import BIAS_COLUMN, Draw
+from lensfm.models.fm.kernels import least_squares as kernels
+from lensfm.models.fm.kernels.regression import BIAS_COLUMN, Draw
 
 # Each lambda, and alpha, has the prior Gamma(1/2, rate = square / 2), as if one more value with
 # this square had been observed.
@@ -55,7 +55,7 @@ class Chain:
             block.group_precision[:] = INITIAL_PRECISION["feature"]
         for session in state.sessions.values():
             session.precision = float(INITIAL_PRECISION["session"])
-        self.alpha, self.tau = 1.0, np.ones(len(state.vectors))
+        self.tau = np.ones(len(state.vectors))
         # The normals of each block's next update are drawn ahead, while blocks run side by side.
         self.next_normals = {
             name: self._normals(self.block_rngs[name], block.n_rows, state.size)
@@ -96,7 +96,7 @@ class Chain:
     def _draw_sessions(self) -> None:
         """Draw the session biases, and then their precisions."""
         state = self.state
-        state.map_users(kernels.rating_precisions, state.sqrt_precision, state.rating_precision)
+        state.map_users(kernels.rating_precisions, state.sqrt_precision, state.alpha, state.rating_precision)
         state.update_sessions(
             lambda chunk, n: self._normals(self.chunk_rngs[chunk], n), self.relaxation
         )
@@ -122,13 +122,11 @@ class Chain:
         """Draw the tau of the users or of the items, and then alpha."""
         state, freedom, tau = self.state, self.degrees_of_freedom, self.tau[block.span]
         sums = state.map_users(kernels.weighted_squares, state.sqrt_precision, state.residuals)
-        squares = sum(each[block.span] for each in sums) / tau  # weighted by all but this tau
-        tau[:] = self.rng.gamma((freedom + block.counts) / 2, 2 / (freedom + squares))
-        total = NOISE_PSEUDO_SQUARE + (tau * squares).sum() / self.alpha  # without alpha's weight
-        self.alpha = float(_draw_precision(self.rng, len(state.targets), total))
-        # Each rating has one user, so the users' rows can carry alpha.
+        squares = sum(each[block.span] for each in sums) / tau  # weighted by the other side's tau
+        tau[:] = self.rng.gamma((freedom + block.counts) / 2, 2 / (freedom + state.alpha * squares))
+        total = NOISE_PSEUDO_SQUARE + (tau * squares).sum()
+        state.alpha = float(_draw_precision(self.rng, len(state.targets), total))
         state.sqrt_precision[:] = np.sqrt(self.tau)
-        state.sqrt_precision[state.blocks["user"].span] *= np.float32(self.alpha**0.5)
 
 
 def _column_squares(values: Array) -> Array:

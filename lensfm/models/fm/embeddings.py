@@ -1,86 +1,97 @@
-"""Precompute embeddings: sum the feature weights of each user, item and context into one row."""
+"""A fitted FM as embeddings: one bias and one vector for each user, item and context."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lensfm.core.arrays import UNKNOWN, Array
-from lensfm.core.threads import parallel_map
-from lensfm.data.splits import Split
-from lensfm.features.contexts import COLUMN_PREFIX
-from lensfm.features.groups import Group, build_groups
-from lensfm.features.matrix import group_inputs
-from lensfm.features.names import FROM_RATINGS, IMPLICIT_GROUP, OTHER_SIDE, SIDES
-from lensfm.models.fm.cold_start import estimate_shrinkage, own_weight, shrinkage_factors
-from lensfm.models.fm.model import ContextEmbeddings, EntityEmbeddings, FMModel, dot
-from lensfm.models.fm.weights import FMWeights
-from lensfm.models.iterative import check_finite
+from lensfm.core.arrays import Array, dot
+from lensfm.features.names import SIDE_GROUPS
+from lensfm.models.fm.scaling import TargetScaling
+from lensfm.models.fm.weights import Prior
+
+if TYPE_CHECKING:
+    from lensfm.features.groups import Group
 
 
-def precompute(weights: FMWeights, split: Split) -> FMModel:
-    """Turn a solver's weights into the model that is scored and saved."""
-    check_finite(*weights.blocks.values())
-    factors = shrinkage_factors(split)
-    users, items = parallel_map(lambda s: _entity_embeddings(weights, s, factors[s]), SIDES)
-    contexts = {name: _context_embeddings(weights, name) for name in weights.matrix.keys}
-    return FMModel(
-        users, items, contexts, weights.scaling, weights.within_block_pairs, weights.prior
-    )
+@dataclass(frozen=True)
+class Embeddings:
+    """One block's rows, and a last one for UNKNOWN."""
+
+    bias: Array  # [rows, snapshots]
+    factors: Array  # [rows, snapshots, width]
+    variance: Array | None  # see FMWeights
+    noise_factor: Array | None
 
 
-def _group_weights(weights: FMWeights, side: str) -> dict[str, Array]:
-    spans = weights.matrix.blocks[side].spans
-    return {name: weights.blocks[side][span] for name, span in spans.items()}
+@dataclass(frozen=True)
+class ContextEmbeddings(Embeddings):
+    keys: Array  # sorted; see features/contexts.py
 
 
-def _entity_embeddings(weights: FMWeights, side: str, shrinkage_factor: float) -> EntityEmbeddings:
-    by_group = _group_weights(weights, side)
-    inputs = group_inputs(weights.matrix.features, side, for_query=True)
-    groups = build_groups(list(by_group), inputs)
-    mean = weights.means.get(side, np.zeros(weights.blocks[side].shape[1:], np.float32))
-    counts = np.append(inputs.counts, 0)
-    rating_shares = (counts / counts.sum()).astype(np.float32)
-    population_means = {
-        group.name: np.tensordot(rating_shares @ group.table, by_group[group.name], 1)
-        for group in groups
-        if group.name in FROM_RATINGS
-    }
-    cold_start_shrinkage = shrinkage_factor * estimate_shrinkage(counts)
-    shares = np.where(counts, 1, own_weight(counts[UNKNOWN:], cold_start_shrinkage))
-    vectors = sum_groups(
-        groups, by_group, mean, weights.within_block_pairs, population_means, shares
-    )
-    other = OTHER_SIDE[side]
-    implicit_weights = _group_weights(weights, other).get(IMPLICIT_GROUP[other])
-    query_weight = shares / np.sqrt(counts + 1) if IMPLICIT_GROUP[side] in by_group else None
-    return EntityEmbeddings(
-        bias=vectors[..., 0].copy(),
-        factors=with_query_terms(side, vectors, query_weight, implicit_weights),
-        variance=_for_all_rows(weights.variances.get(side), len(counts)),
-        noise_factor=_for_all_rows(weights.noise_factors.get(side), len(counts)),
-        n_trained=inputs.n_trained,
-        groups=list(by_group),
-        weights={name: each for name, each in by_group.items() if name != side},
-        mean=mean,
-        population_means=population_means,
-        # What is added later is new, even where the split's unrated rows are obscure.
-        cold_start_shrinkage=cold_start_shrinkage or estimate_shrinkage(counts),
-    )
+@dataclass(frozen=True)
+class EntityEmbeddings(Embeddings):
+    """The users' or items' embeddings, and the feature weights from which new ones are made.
+
+    The first `rank` columns of `factors` are the sum of the features' factors. For any further
+    ones, see `with_query_terms`.
+    """
+
+    n_trained: int  # rows below this index have training ratings
+    groups: list[str]
+    weights: dict[str, Array]  # of each group but the ids: [columns, snapshots, 1 + rank]
+    mean: Array  # [snapshots, 1 + rank], which every row has
+    population_means: dict[str, Array]  # see cold_start.py
+    cold_start_shrinkage: float
+
+    @property
+    def attributes(self) -> list[str]:
+        return [
+            name for name in self.groups if all(name not in own for own in SIDE_GROUPS.values())
+        ]
+
+    @cached_property
+    def gram(self) -> Array:
+        """Q'Q of the factors, as [snapshots, rank, rank], which implicit ALS's fold-in needs."""
+        factors = self.factors[..., : self.mean.shape[1] - 1].transpose(1, 0, 2)
+        return np.asarray(factors.transpose(0, 2, 1) @ factors)
+
+    @cached_property
+    def columns(self) -> Array:
+        """[factors of every snapshot, bias, 1] in a column for each row, for scoring by a product."""
+        n_rows, snapshots, width = self.factors[:-1].shape
+        flat, bias = self.factors[:-1].reshape(n_rows, snapshots * width), self.bias[:-1].mean(axis=1)
+        return np.ascontiguousarray(np.vstack([flat.T / snapshots, bias, np.ones_like(bias)]))
 
 
-def _context_embeddings(weights: FMWeights, name: str) -> ContextEmbeddings:
-    """An unknown day or session adds nothing. An unknown value of a column is the average one."""
-    vectors = np.pad(weights.blocks[name], [(0, 1), (0, 0), (0, 0)])
-    if name.startswith(COLUMN_PREFIX):
-        vectors[UNKNOWN] = np.average(weights.blocks[name], 0, weights.matrix.counts(name))
-    bias, factors = np.ascontiguousarray(vectors[..., 0]), vectors[..., 1:].copy()
-    return ContextEmbeddings(
-        bias, factors, weights.variances.get(name), None, weights.matrix.keys[name]
-    )
+@dataclass(frozen=True, eq=False)
+class FMEmbeddings:
+    """All that is kept of a fitted FM. `FMModel` in scorer.py scores from it."""
+
+    users: EntityEmbeddings
+    items: EntityEmbeddings
+    contexts: dict[str, ContextEmbeddings]
+    scaling: TargetScaling
+    within_block_pairs: bool
+    prior: Prior | None
+
+    @property
+    def rank(self) -> int:
+        return int(self.users.mean.shape[1]) - 1
+
+    @property
+    def snapshots(self) -> int:
+        return len(self.users.mean)
+
+    @property
+    def is_implicit(self) -> bool:
+        return bool(self.prior and self.prior.preferences)
 
 
 def sum_groups(
-    groups: Sequence[Group],
+    groups: Sequence["Group"],
     weights: Mapping[str, Array],
     mean: Array,
     within_block_pairs: bool,
@@ -141,7 +152,3 @@ def with_query_terms(
     return np.concatenate([factors, *(middle if side == "user" else middle[::-1]), *last], axis=2)
 
 
-def _for_all_rows(trained_then_unknown: Array | None, n_rows: int) -> Array | None:
-    if trained_then_unknown is None:
-        return None
-    return np.pad(trained_then_unknown, (0, n_rows - len(trained_then_unknown)), mode="edge")

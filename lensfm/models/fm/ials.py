@@ -13,18 +13,17 @@ from lensfm.data.relevance import interpolate
 from lensfm.evaluation.validation import best_ranker
 from lensfm.features.matrix import build_matrix
 from lensfm.features.names import Selection
-from lensfm.models.base import TrainingData
-from lensfm.models.fm.checks import check_fit_memory
+from lensfm.interface.training_data import TrainingData
+from lensfm.models.fm.base import FactorRecommender, check_fit_memory
 from lensfm.models.fm.weights import NO_BIAS, FMWeights, Prior
-from lensfm.models.iterative import Epoch, Epochs, IterativeRecommender
-from lensfm.models.scaling import TargetScaling
+from lensfm.models.fitting.iterative import Epoch, Epochs, IterativeRecommender
+from lensfm.models.fm.scaling import TargetScaling
 
-SPARSE_HISTORY = 20  # with fewer items for each user, `regularization: auto` is searched for
 RIDGES = (1.0, 2.0, 4.0, 8.0)
 OVER_RELAXATION = 1.2  # with which coordinate descent keeps up with exact solutions
 
 
-class ImplicitALS(IterativeRecommender):
+class ImplicitALS(FactorRecommender):
     """Score: <p_u, q_i>, which ranks items and is no rating.
 
     Loss: (<p, q> - preference)^2 for each rating, `unobserved_weight` * <p, q>^2 for every pair,
@@ -32,8 +31,6 @@ class ImplicitALS(IterativeRecommender):
     for an item. Update: coordinate descent (Bayer and others, 2017). The last update solves for
     each user's vector exactly, so that it is the one that fold-in gives for the same history.
     """
-
-    uses_order: ClassVar[bool] = False
 
     rank: int = Field(default=62, ge=1, le=MAX_RANK)
     epochs: Epochs = 12
@@ -50,13 +47,11 @@ class ImplicitALS(IterativeRecommender):
         if self.regularization != "auto":
             return self
         candidates = [self.model_copy(update={"regularization": ridge}) for ridge in RIDGES]
-        counts = data.pairs.user_counts
-        is_sparse = np.median(counts[counts > 0]) < SPARSE_HISTORY
-        return best_ranker(candidates, data) if is_sparse else candidates[0]
+        return best_ranker(candidates, data) if data.shape.is_sparse else candidates[0]
 
     def run(self, data: TrainingData) -> Iterator[Epoch]:
         from lensfm.models.fm.alternating import AlsState
-        from lensfm.models.kernels.regression import EXACT
+        from lensfm.models.fm.kernels.regression import EXACT
 
         matrix = build_matrix(data.pairs, self.features)
         check_fit_memory(matrix, vector_bytes=24 * (self.rank + 16), rating_bytes=80)

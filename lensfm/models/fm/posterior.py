@@ -11,9 +11,9 @@ from lensfm.features.matrix import BlockMatrix
 from lensfm.features.names import SIDES
 from lensfm.models.fm.chain import Chain
 from lensfm.models.fm.weights import FMWeights, Prior
-from lensfm.models.kernels.least_squares import update_mean
-from lensfm.models.kernels.regression import BIAS_COLUMN
-from lensfm.models.scaling import TargetScaling
+from lensfm.models.fm.kernels.least_squares import update_mean
+from lensfm.models.fm.kernels.regression import BIAS_COLUMN
+from lensfm.models.fm.scaling import TargetScaling
 
 PROBES = 2000  # random (user, item) pairs, whose scores show how far the draws really spread
 
@@ -87,7 +87,7 @@ class Posterior:
         self.probe_scores.live[:, 0] = user[:, BIAS_COLUMN] + item[:, BIAS_COLUMN] + products
         self.probe_scores.add(snapshot)
         self.session_precisions += [each.precision for each in chain.state.sessions.values()]
-        self.inverse_alpha += 1 / chain.alpha
+        self.inverse_alpha += 1 / chain.state.alpha
         self.inverse_tau += 1 / chain.tau
         self.recorded += 1
 

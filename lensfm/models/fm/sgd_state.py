@@ -7,9 +7,9 @@ from scipy import sparse
 
 from lensfm.core.arrays import Array
 from lensfm.core.threads import slices
-from lensfm.models.kernels import sgd as kernels
-from lensfm.models.kernels.jit import sparse_rows
-from lensfm.models.kernels.simd import padded_zeros
+from lensfm.models.fm.kernels import sgd as kernels
+from lensfm.core.jit import sparse_rows
+from lensfm.core.simd import padded_zeros
 
 # Runs one epoch, and returns its sum of squared errors.
 RunEpoch = Callable[[], float]

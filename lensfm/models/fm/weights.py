@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lensfm.core.arrays import Array
-from lensfm.models.scaling import TargetScaling
+from lensfm.models.fm.scaling import TargetScaling
 
 if TYPE_CHECKING:
-    from lensfm.data.splits import Split
     from lensfm.features.matrix import BlockMatrix
-    from lensfm.models.fm.model import FMModel
 
 NO_BIAS = 1e12  # a prior precision that holds a bias at zero
 
@@ -53,8 +51,3 @@ class FMWeights:
     # From the sampler, for each trained row of a block and then for an unknown one:
     variances: dict[str, Array] = field(default_factory=dict)  # within the snapshots
     noise_factors: dict[str, Array] = field(default_factory=dict)  # multiply to the noise variance
-
-    def precompute(self, split: "Split") -> "FMModel":
-        from lensfm.models.fm.embeddings import precompute
-
-        return precompute(self, split)

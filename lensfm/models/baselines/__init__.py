@@ -1,0 +1,1 @@
+"""The simplest recommenders, which the others have to beat."""

@@ -1,0 +1,107 @@
+"""A fitted blend that ranks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from lensfm.core.arrays import Array, with_rows
+from lensfm.features.entities import Entities
+from lensfm.interface.queries import Pairs, Queries
+from lensfm.interface.scorer import Contribution, Scorer, predict_by_query
+from lensfm.models.blend.scorer import Members
+from lensfm.models.fitting.recency_terms import RecencyTerms
+
+SATURATION = 2.0  # the slope at zero of the saturating term
+
+
+def saturated(scores: Array) -> Array:
+    """Return x / (1 + |x|) for x = SATURATION * scores. A member's first evidence counts most."""
+    denominator = np.abs(scores)
+    denominator += np.float32(1 / SATURATION)
+    return np.asarray(np.divide(scores, denominator, out=denominator))
+
+
+@dataclass(frozen=True, eq=False)
+class ListBlendModel(Members):
+    """The score is sum_m (a_m z_m + b_m saturated(z_m)), plus terms for trend, repeats and newness.
+
+    z_m is member m's score in units of its spread. The first axis of each table of weights is for
+    users with a history, and then for those without.
+    """
+
+    spreads: Array  # [members]
+    linear: Array  # a, as [2, members]
+    saturating: Array  # b, likewise
+    is_new: Array  # [items + 1]: true for an item without training rows, and for UNKNOWN
+    newness: Array  # [2]
+    # A member that can't rank new items is taken to give each this z, which is usual in a list.
+    stand_ins: Array
+    recency: RecencyTerms | None
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return replace(cls(**state), recency=RecencyTerms.from_state(state["recency"]))
+
+    def _member_term(self, m: int, scores: Array, kind: Array, is_new: Any) -> Array:
+        """Return member m's term, from its scores, which it may overwrite."""
+        scores = np.require(scores, np.float32, ["W", "O"])
+        scores *= np.float32(1 / self.spreads[m])
+        if not self.members[m].ranks_new_items:
+            scores[is_new] = self.stand_ins[m]
+        extra = saturated(scores) if self.saturating[:, m].any() else None
+        scores *= self.linear[kind, m]
+        if extra is not None:
+            extra *= self.saturating[kind, m]
+            scores += extra
+        return scores
+
+    def _sum_terms(self, score: Callable[[Scorer], Array], kind: Array, is_new: Any) -> Array:
+        total = self._member_term(0, score(self.members[0]), kind, is_new)
+        for m, member in enumerate(self.members[1:], 1):
+            total += self._member_term(m, score(member), kind, is_new)
+        return total
+
+    def score_items(self, queries: Queries) -> Array:
+        kind = (queries.history_sizes == 0).astype(int)
+        new_columns = np.s_[:, np.flatnonzero(self.is_new[:-1])]
+        total = self._sum_terms(lambda member: member.score_items(queries), kind[:, None], new_columns)
+        by_kind = self.newness[:, None] * self.is_new[:-1]
+        if self.recency:
+            by_kind += self.recency.trend_terms(queries.n_items)
+            self.recency.add_repeats(queries, total)
+        total += by_kind[kind] if kind.any() else by_kind[0]
+        return total
+
+    def predict(self, pairs: Pairs) -> Array:
+        kind = predict_by_query(pairs, lambda queries, query, _: queries.history_sizes[query] == 0, 1).astype(int)
+        is_new = self.is_new[pairs.item]
+        total = self._sum_terms(lambda member: member.predict(pairs), kind, is_new)
+        total = total.astype(float) + self.newness[kind] * is_new
+        return total + predict_by_query(pairs, self.recency.at, 100) if self.recency else total
+
+    def can_personalize(self, queries: Queries) -> Array:
+        by_members = super().can_personalize(queries)
+        if self.recency and self.recency.has_trend:
+            return np.asarray(by_members | (queries.history_sizes == 0))
+        return by_members
+
+    def explain(self, query: Queries, item: int) -> list[Contribution]:
+        """Each member's own terms are scaled so that they sum to its term in the blend."""
+        kind, is_new = (query.history_sizes == 0).astype(int), self.is_new[[item]]
+        for_newness, terms = float(self.newness[kind[0]] * is_new[0]), []
+        for m, member in enumerate(self.members):
+            score = member.score_items(query)[:, item]
+            whole = float(self._member_term(m, score.copy(), kind, is_new)[0])
+            if is_new[0] and not member.ranks_new_items:
+                for_newness += whole
+            elif whole:
+                factor = whole / float(score[0])
+                terms += [each._replace(value=factor * each.value) for each in member.explain(query, item)]
+        terms.append(Contribution("item", "new item", for_newness))
+        return terms + self.recency.explain(query, item) if self.recency else terms
+
+    def with_items(self, items: Entities, rows: Array) -> Self:
+        is_new = with_rows(self.is_new, rows, np.ones(len(rows), bool))
+        return replace(super().with_items(items, rows), is_new=is_new)

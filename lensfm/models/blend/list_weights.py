@@ -1,0 +1,144 @@
+"""A ranking blend's weights, by a softmax regression over each validation user's shortlist."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lensfm.core.arrays import Array, find
+from lensfm.core.threads import parallel_map, serial_blas
+from lensfm.evaluation.predictions import Predictions
+from lensfm.interface.scorer import query_batches
+from lensfm.interface.training_data import TrainingData
+from lensfm.models.blend.list_scorer import saturated
+from lensfm.models.blend.regression import softmax_regression
+from lensfm.models.fitting.recency_terms import own_items
+from lensfm.topn.ranking import item_scores, leave_out, top_k
+
+SHORTLIST = 60  # of each member's best items, and of the trend's
+NEW_ITEMS = 10  # of each member's best new items
+RANDOM_ITEMS = 20  # which keep the weights from favouring items that no member would list
+PRIOR_WEIGHT = 0.2  # of each member, where validation rows say nothing
+
+
+class Candidates(NamedTuple):
+    """The items on the shortlists of the users who have a relevant one there, user by user."""
+
+    user: Array  # numbered from 0
+    item: Array
+    has_history: Array
+    scores: Array  # [members, candidates]
+    repeats: Array  # [features, candidates]; see `repeat_features`
+    target: Array  # a user's relevant items share a weight of 1
+
+
+@dataclass(frozen=True)
+class ListWeights:
+    """See `ListBlendModel`. `trend` and `repeat` are [2, features], and empty where not used."""
+
+    spreads: Array
+    stand_ins: Array
+    linear: Array
+    saturating: Array
+    trend: Array
+    repeat: Array
+    newness: Array
+
+
+def uses_trend(data: TrainingData) -> bool:
+    return data.looks_ahead and data.split.kind == "temporal"
+
+
+def uses_repeats(data: TrainingData) -> bool:
+    return data.looks_ahead and data.repeats
+
+
+def _candidates(members: Sequence[Predictions], data: TrainingData, trends: Array) -> Candidates:
+    """Shortlist each user's items, without looking at which are relevant, and describe them."""
+    test, model = members[0].test, members[0].model
+    users = test.catalog_users[test.n_relevant[test.catalog_users] > 0]
+    n_items, relevant, new_items = len(model.items), test.relevant, np.flatnonzero(model.item_counts == 0)
+    trending = np.argsort(-trends[:, 1::2].T, kind="stable")[:, :SHORTLIST].ravel()
+
+    def work(part: slice) -> Candidates:
+        own = users[part]
+        queries = model.queries(test.model_rows[own])
+        every = [item_scores(member.model, queries) for member in members]
+        is_listed = np.zeros((len(own), n_items), bool)
+        rng, rows = np.random.default_rng(part.start), np.arange(len(own))[:, None]
+        is_listed[rows, rng.integers(n_items, size=(len(own), RANDOM_ITEMS))] = True
+        is_listed[:, trending] = True
+        for member, scores in zip(members, every, strict=True):
+            if not data.repeats:
+                leave_out(scores, queries.history.items)
+            served = np.flatnonzero(member.model.scorer.can_personalize(queries))
+            if len(served):
+                is_listed[served[:, None], top_k(scores[served], min(SHORTLIST, n_items))[0]] = True
+            if len(new_items) and member.model.scorer.ranks_new_items:
+                best = top_k(scores.take(new_items, axis=1), min(NEW_ITEMS, len(new_items)))[0]
+                is_listed[rows, new_items[best]] = True
+        history = queries.history.items
+        is_listed[history.entry_rows, history.indices] = data.repeats
+        is_relevant, wanted = np.zeros_like(is_listed), relevant.take(own)
+        is_relevant[wanted.entry_rows, wanted.indices] = True
+        is_listed &= (is_listed & is_relevant).any(axis=1, keepdims=True)
+        user, item = np.nonzero(is_listed)
+        repeats = np.zeros((0, len(user)), np.float32)
+        if uses_repeats(data):
+            query, had, features = own_items(queries, data.trend.starts, int(uses_trend(data)))
+            position = find((query << 32) + had, (user << 32) + item)
+            repeats = np.pad(features, [(0, 1), (0, 0)])[position].T
+        return Candidates(
+            user + part.start,
+            item,
+            queries.history_sizes[user] > 0,
+            np.array([scores[user, item] for scores in every]),
+            repeats,
+            is_relevant[user, item] / test.n_relevant[own][user],
+        )
+
+    with serial_blas():
+        parts = parallel_map(work, query_batches(len(users), n_items) or [slice(0, 0)])
+    found = Candidates(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
+    return found._replace(user=np.unique(found.user, return_inverse=True)[1])
+
+
+def _spreads(candidates: Candidates) -> Array:
+    """Return each member's standard deviation within the shortlists of users who have a history."""
+    counted = candidates.has_history if candidates.has_history.any() else slice(None)
+    user, spreads = candidates.user[counted], []
+    for scores in candidates.scores[:, counted].astype(float):
+        means = np.bincount(user, scores) / np.maximum(np.bincount(user), 1)
+        spreads.append(np.sqrt(np.square(scores - means[user]).sum() / max(len(user), 1)) or 1)
+    return np.array(spreads)
+
+
+def fit_list_weights(members: Sequence[Predictions], data: TrainingData) -> ListWeights:
+    """Fit the weights on validation rows, given the members and the data that they were fitted on.
+
+    A user without a history has the same weights plus differences, which the prior holds near zero.
+    """
+    model, n_members = members[0].model, len(members)
+    trends = data.trend.features(data.n_items) if uses_trend(data) else np.zeros((data.n_items, 0))
+    candidates = _candidates(members, data, trends)
+    spreads, is_new = _spreads(candidates), model.item_counts[candidates.item] == 0
+    scores, stand_ins = candidates.scores / spreads[:, None], np.zeros(n_members)
+    for m, member in enumerate(members):
+        if not member.model.scorer.ranks_new_items:
+            old = scores[m, ~is_new & candidates.has_history]
+            scores[m, is_new] = stand_ins[m] = old.mean() if len(old) else 0
+    groups = [scores, saturated(scores), trends[candidates.item].T, candidates.repeats, is_new[None]]
+    shared = np.vstack(groups, dtype=float)
+    prior_mean, lowest = np.zeros(len(shared)), np.full(len(shared), -np.inf)
+    prior_mean[:n_members], lowest[: 2 * n_members] = PRIOR_WEIGHT, 0
+    features = shared
+    if not candidates.has_history.all():
+        features = np.vstack([shared, shared * ~candidates.has_history])
+        prior_mean, lowest = np.pad(prior_mean, (0, len(shared))), np.pad(lowest, (0, len(shared)), constant_values=-np.inf)
+    with serial_blas():
+        weights = softmax_regression(features, candidates.user, candidates.target, prior_mean, lowest)
+    own, differences = weights[: len(shared)], weights[len(shared) :]
+    by_kind = np.array([own, own + differences if len(differences) else own], np.float32)
+    linear, saturating, trend, repeat, newness = np.split(by_kind, np.cumsum([len(each) for each in groups[:-1]]), axis=1)
+    return ListWeights(spreads, stand_ins, linear, saturating, trend, repeat, newness[:, 0])

@@ -1,0 +1,1 @@
+"""EASE, the item-item model in closed form."""

@@ -1,0 +1,1 @@
+"""What the families share: the steps of a fit, epochs and the tasks of ranking models."""

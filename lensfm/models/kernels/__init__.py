@@ -1,1 +1,0 @@
-"""Numba kernels, and the vector type and compiler cache that they share."""

@@ -1,0 +1,1 @@
+"""The FM that ranks, by a softmax over the items."""
