@@ -112,7 +112,7 @@ def unrated_rows() -> Iterator[Row]:
         for task in tasks:
             model, rows = task.fit(DEFAULTS[name]), task.test_rows
             rows = rows.take(model.item_counts[rows.item] == 0)
-            errors.extend(model.clip(model.scorer.predict(model.pairs(rows))) - rows.value)
+            errors.extend(model.predictions(model.scorer.predict(model.pairs(rows))) - rows.value)
         row |= {"Test rows": len(errors), f"`{name}`": float(np.sqrt(np.mean(np.square(errors))))}
     yield row
 

@@ -26,18 +26,18 @@ from lensfm.data.descriptor import read_descriptor
 from lensfm.data.interactions import Interactions
 from lensfm.data.source import read_source
 from lensfm.data.splits import Partition, Split
-from lensfm.evaluation.settings import Evaluation
 from lensfm.evaluation.predictions import Predictions
+from lensfm.evaluation.settings import Evaluation
 from lensfm.evaluation.testset import TestSet
 from lensfm.experiments.jobs import read_features
 from lensfm.features.encoded import EncodedDataset, encode
 from lensfm.features.export import export_split
 from lensfm.features.holdout import Holdout
 from lensfm.features.matrix import build_matrix
-from lensfm.interface.training_data import TrainingData
-from lensfm.models.registry import parse_entry
 from lensfm.interface.trained import TrainedModel
+from lensfm.interface.training_data import TrainingData
 from lensfm.models.fitting.training import train
+from lensfm.models.registry import parse_entry
 
 ROOT = Path(__file__).parents[1]
 SCRATCH = tempfile.TemporaryDirectory()

@@ -77,14 +77,18 @@ def fit(
         return replace(from_frame(frame, name), roles=descriptor.roles(descriptor.ratings))
 
     with advise_arguments(keys):
-        dataset = build_dataset(table(ratings, "ratings"), table(items, "items"), table(users, "users"), descriptor)
+        dataset = build_dataset(
+            table(ratings, "ratings"), table(items, "items"), table(users, "users"), descriptor
+        )
     with warning_of_notes() as notes:
         notes += [Note(text, is_warning=False) for text in dataset.notes]
         features = encode(dataset)
         holdout = without_test_rows(features, _protocol(split, recommender, features, notes))
         data = TrainingData(holdout.training(), holdout.split, repeats)
         if dropped := len(data.dataset.ratings) - len(data.interactions):
-            notes.append(Note(f"{dropped:,} ratings repeat a (user, item) pair; the latest is kept"))
+            notes.append(
+                Note(f"{dropped:,} ratings repeat a (user, item) pair; the latest is kept")
+            )
         if reason := recommender.why_not(data.dataset):
             notes.append(Note(f"{reason}, so this model's lists mean nothing; use a ranking model"))
         trained = with_filtered_rows(train(recommender, data), holdout)
@@ -92,7 +96,10 @@ def fit(
 
 
 def _protocol(
-    split: dict[str, Any] | None, recommender: Recommender, dataset: EncodedDataset, notes: list[Note]
+    split: dict[str, Any] | None,
+    recommender: Recommender,
+    dataset: EncodedDataset,
+    notes: list[Note],
 ) -> Split:
     """Return the split that a model is for. Without a method, its features and the times tell."""
     has_order = dataset.ratings.times_differ
@@ -105,7 +112,7 @@ def _protocol(
     if protocol.predicts_future and not (has_order or in_file_order):
         notes.append(
             Note(
-                f"split method {protocol.kind} needs timestamps that differ, and the data has none, "
+                f"split method {protocol.kind} needs timestamps that differ, and has none, "
                 "so the model is fitted without order, as for a random split"
             )
         )

@@ -29,7 +29,7 @@ class Trial(NamedTuple):
 def planted_tastes(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Return (ratings, items, users), in which users choose and like the items of their own taste.
 
-    All items are about as popular and as well rated, so a model that ignores the user gains nothing.
+    All items are about equally popular and liked, so a model that ignores the user gains nothing.
     """
     rng = np.random.default_rng(seed)
     user, item = np.divmod(np.arange(USERS * ITEMS), ITEMS)
@@ -42,8 +42,12 @@ def planted_tastes(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFr
             "timestamp": 10**9 + rng.integers(10**7, size=len(user)),
         }
     )
-    items = pd.DataFrame({"item": range(ITEMS), "genres": [f"genre {n % TASTES}" for n in range(ITEMS)]})
-    users = pd.DataFrame({"user": range(USERS), "segment": [f"segment {n % TASTES}" for n in range(USERS)]})
+    items = pd.DataFrame(
+        {"item": range(ITEMS), "genres": [f"genre {n % TASTES}" for n in range(ITEMS)]}
+    )
+    users = pd.DataFrame(
+        {"user": range(USERS), "segment": [f"segment {n % TASTES}" for n in range(USERS)]}
+    )
     return ratings[rng.random(len(user)) < np.where(is_own, 0.7, 0.12)], items, users
 
 
@@ -78,7 +82,9 @@ def it_is_saved_whole(trial: Trial) -> bool:
     """A model that was saved and opened should predict exactly as before."""
     with tempfile.TemporaryDirectory() as folder:
         trial.model.save(folder)
-        return bool((load(folder, Path()).predict(trial.test) == trial.model.predict(trial.test)).all())
+        return bool(
+            (load(folder, Path()).predict(trial.test) == trial.model.predict(trial.test)).all()
+        )
 
 
 def it_is_reproducible(trial: Trial) -> bool:
@@ -101,7 +107,9 @@ def a_visitor_is_served_as_a_new_user(trial: Trial) -> bool:
     history = trial.train[trial.train.user == 5][["item", "rating"]]
     with suppress(Unsupported):
         folded = trial.model.fold_in(history, user="new").recommend("new")
-        return bool(np.allclose(trial.model.recommend(history=history).score, folded.score, 1e-4, 1e-4))
+        return bool(
+            np.allclose(trial.model.recommend(history=history).score, folded.score, 1e-4, 1e-4)
+        )
     return True
 
 
@@ -117,7 +125,7 @@ CHECKS = [
 
 
 def check_recommender(*, is_personal: bool = True, **entry: Any) -> None:
-    """Fit an entry of `models:` on generated ratings, and raise an error that names each check it fails.
+    """Fit an entry of `models:` on generated ratings, and raise an error if it fails any check.
 
     A plugin is looked for in the working folder. `is_personal=False` is for a model that is meant
     to give everyone the same scores.
@@ -125,9 +133,10 @@ def check_recommender(*, is_personal: bool = True, **entry: Any) -> None:
     ratings, items, users = planted_tastes()
     test = ratings.sample(frac=0.2, random_state=0)
     train = ratings.drop(test.index)
+    entry.setdefault("split", {"method": "random"})
 
     def refit() -> Model:
-        return fit(train, items, users, **{"split": {"method": "random"}} | entry)
+        return fit(train, items, users, **entry)
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*does not know")

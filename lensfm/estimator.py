@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lensfm.core.arrays import Array
 from lensfm.core.threads import slices
+from lensfm.models.fm.scaling import TargetScaling
 from lensfm.models.fm.sgd import SGD
 from lensfm.models.fm.sgd_state import SgdState, flat_epoch
-from lensfm.models.fm.scaling import TargetScaling
 
 # The rate times the longest row's squared length stays below this, or steps would overshoot.
 STABLE_STEP = 0.25

@@ -3,11 +3,11 @@
 from lensfm.core.project import BASELINES, FEATURES, SPLIT, Project
 from lensfm.core.storage import new_folder
 from lensfm.data.splits import Split
+from lensfm.evaluation.settings import Evaluation
 from lensfm.features.encoded import load_features
 from lensfm.features.holdout import Holdout
-from lensfm.evaluation.settings import Evaluation
-from lensfm.pipeline.scoring import evaluate_baselines
 from lensfm.pipeline.running import run
+from lensfm.pipeline.scoring import evaluate_baselines
 
 
 def main(project: Project) -> None:

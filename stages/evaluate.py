@@ -3,12 +3,12 @@
 from lensfm.core.project import FEATURES, MODELS, SCORES, SPLIT, Project
 from lensfm.core.storage import new_folder
 from lensfm.data.splits import Split
+from lensfm.evaluation.settings import Evaluation
 from lensfm.features.encoded import load_features
 from lensfm.features.holdout import Holdout
-from lensfm.evaluation.settings import Evaluation
 from lensfm.models.registry import use_plugins_of
-from lensfm.pipeline.scoring import evaluate_saved
 from lensfm.pipeline.running import run
+from lensfm.pipeline.scoring import evaluate_saved
 
 
 def main(project: Project, name: str) -> None:

@@ -10,7 +10,11 @@ from lensfm.pipeline.running import run
 
 def main(project: Project, name: str) -> None:
     split = project.section("split", Split)
-    print(fit_and_save(project, name, Holdout.load(load_features(FEATURES), split, SPLIT), MODELS / name))
+    print(
+        fit_and_save(
+            project, name, Holdout.load(load_features(FEATURES), split, SPLIT), MODELS / name
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -14,14 +14,14 @@ from lensfm.data.source import read_source
 from lensfm.data.splits import Partition, Split
 from lensfm.data.tables import from_frame
 from lensfm.data.validate import build_dataset
-from lensfm.evaluation.settings import Evaluation
 from lensfm.evaluation.predictions import Predictions
+from lensfm.evaluation.settings import Evaluation
 from lensfm.evaluation.testset import TestSet
 from lensfm.features.encoded import encode
 from lensfm.features.holdout import Holdout
 from lensfm.interface.training_data import TrainingData
-from lensfm.models.registry import parse_entry
 from lensfm.models.fitting.training import train
+from lensfm.models.registry import parse_entry
 
 ROOT = Path(__file__).parents[1]
 DEFAULTS = yaml.safe_load((ROOT / "params.yaml").read_text())["models"]
@@ -123,6 +123,11 @@ def read_files(folder, files, **descriptor):
     return read_source(folder, read_descriptor(folder))
 
 
+def pasted(message):
+    """The lines of YAML that an error advises, each as the keys of dataset.yaml."""
+    return [yaml.safe_load(line) for line in re.findall(r"`(\w+: [^`]*)`", str(message))]
+
+
 def rows_of(dataset):
     ratings = dataset.ratings
     columns = [
@@ -167,4 +172,8 @@ def small(entry):
     """A default entry, cut down to fit in a moment."""
     if "members" in entry:
         return entry | {"members": [small(member) for member in entry["members"]]}
-    return entry if entry["solver"] in ("ease", "popularity") else entry | {"epochs": 8, "rank": 7}
+    return (
+        entry
+        if entry["solver"] in ("ease", "popularity", "trending")
+        else entry | {"epochs": 8, "rank": 7}
+    )

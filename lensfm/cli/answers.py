@@ -44,10 +44,14 @@ def open_model(name: str | None, section: str) -> tuple[TrainedModel, Project | 
         return load_model(Path(name)), None
     project = Project.find()
     with printing_notes() as notes:
-        return current_model(project, name or default_model(project, section, notes), notes), project
+        return current_model(
+            project, name or default_model(project, section, notes), notes
+        ), project
 
 
-def read_file(path: Path, columns: tuple[str, ...], model: TrainedModel, notes: list[Note]) -> "Table":
+def read_file(
+    path: Path, columns: tuple[str, ...], model: TrainedModel, notes: list[Note]
+) -> "Table":
     """Read a file that a command was given. Without a header, it has these columns."""
     from lensfm.data.descriptor import Layout
     from lensfm.data.files import read_table
@@ -71,7 +75,9 @@ def parse_context(settings: list[str]) -> dict[str, str]:
     for setting in settings:
         name, sign, value = setting.partition("=")
         if not sign or name in context:
-            raise LensfmError(f"--context is {setting!r}: should be like device=phone, once for each name")
+            raise LensfmError(
+                f"--context is {setting!r}: should be like device=phone, once for each name"
+            )
         context[name] = value
     return context
 
@@ -82,7 +88,9 @@ def _reason(term: Contribution) -> str:
     return f"{name} ({term.value:+.2g})"
 
 
-def list_batches(service: Service, request: Request, layout: list[str], notes: list[Note]) -> Iterator[Batch]:
+def list_batches(
+    service: Service, request: Request, layout: list[str], notes: list[Note]
+) -> Iterator[Batch]:
     """Yield the lists in batches, with the columns that `layout` names."""
     asked, items = service.ask(request, notes), service.model.items
     for batch in service.lists(request, asked, notes):

@@ -145,7 +145,9 @@ def cv(
         }
         for name, own in table.items()
     ]
-    print(f"{as_table(by_column(rows))}mean (standard deviation) over {over} of {origin['dataset']}")
+    print(
+        f"{as_table(by_column(rows))}mean (standard deviation) over {over} of {origin['dataset']}"
+    )
 
 
 def tune(

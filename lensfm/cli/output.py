@@ -37,7 +37,9 @@ def show(batches: Iterable[Batch], style: Format | None) -> None:
         return
     parts = list(map(_cells, batches))
     columns = {name: list(chain.from_iterable(part[name] for part in parts)) for name in parts[0]}
-    sys.stdout.write((formatting.as_table if style == Format.table else formatting.as_json)(columns))
+    sys.stdout.write(
+        (formatting.as_table if style == Format.table else formatting.as_json)(columns)
+    )
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
@@ -50,9 +52,18 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
     for root in {*target.parents, *path.absolute().parents, Path.cwd(), *Path.cwd().parents}:
         if (root / PARAMS).is_file():
             # A dataset's folder or file may be a link to another place.
-            kept = [*(root / each for each in MANAGED), *(root / SOURCES).glob("*"), *(root / SOURCES).glob("*/*")]
-            if any(target.is_relative_to(each.resolve()) for each in [*kept, root / METRICS / "curves.csv"]):
-                raise LensfmError(f"--output is {path}, among the project's data; choose another place")
+            kept = [
+                *(root / each for each in MANAGED),
+                *(root / SOURCES).glob("*"),
+                *(root / SOURCES).glob("*/*"),
+            ]
+            if any(
+                target.is_relative_to(each.resolve())
+                for each in [*kept, root / METRICS / "curves.csv"]
+            ):
+                raise LensfmError(
+                    f"--output is {path}, among the project's data; choose another place"
+                )
     if path.suffix.lower() not in (".csv", ".parquet") or path.is_dir():
         raise LensfmError(f"--output is {path}: should be a .csv or .parquet file")
 

@@ -29,7 +29,7 @@ def init(
     from lensfm.pipeline.template import project_files
 
     files = project_files()
-    if taken := [name for name in [*files, REQUIREMENTS] if os.path.lexists(folder / name)]:
+    if taken := [name for name in [*files, REQUIREMENTS.name] if os.path.lexists(folder / name)]:
         raise LensfmError(f"{folder / taken[0]} exists already, so nothing was written")
     if not shutil.which("git"):
         raise LensfmError("git is not installed, and a project needs it")
@@ -38,8 +38,7 @@ def init(
     write_pin(folder)
     # Commit nothing to an existing repository. One that ignores the folder doesn't count.
     is_tracked = (
-        git(folder, "rev-parse") is not None
-        and git(folder, "check-ignore", "params.yaml") is None
+        git(folder, "rev-parse") is not None and git(folder, "check-ignore", "params.yaml") is None
     )
     steps: list[list[str | Path]] = [
         ["init"],
@@ -77,7 +76,7 @@ def pin() -> None:
         write_final_pipeline(Project(root))
     if conflicts:
         raise LensfmError(
-            f"lensfm is pinned, but your edits of {', '.join(conflicts)} conflict with its changes; "
+            f"pinned, but your edits of {', '.join(conflicts)} conflict with lensfm's changes; "
             "both are there, between <<<<<<< and >>>>>>>, for you to choose"
         )
     print(f"Pinned lensfm {__version__} in {REQUIREMENTS}. Run `dvc repro`, and commit.")

@@ -23,9 +23,7 @@ def recommend(
         list[str] | None, Option(help="The id of a user; repeat it for several.")
     ] = None,
     users: Annotated[list[Path] | None, Option(help="A file of users' ids.")] = None,
-    all_users: Annotated[
-        bool, Option("--all-users", help="Every user in the data.")
-    ] = False,
+    all_users: Annotated[bool, Option("--all-users", help="Every user in the data.")] = False,
     ratings: Annotated[
         list[Path] | None, Option(help="A new user's file: titles or ids, and optionally ratings.")
     ] = None,
@@ -44,6 +42,7 @@ def recommend(
     repeats: Annotated[
         bool | None, Option(help="List items that the user has. Default: as the model was fitted.")
     ] = None,
+    max_repeats: Annotated[int | None, Option(min=0, help="The most such items in a list.")] = None,
     explain: Annotated[
         bool, Option("--explain", help="Show what adds most to each score.")
     ] = False,
@@ -72,7 +71,9 @@ def recommend(
             "give one of --user ID, --users FILE, --all-users, --ratings FILE and --basket ITEM"
         )
     if path:
-        output.check_output(path, [each for paths in (users, ratings, items, exclude) for each in paths or ()])
+        output.check_output(
+            path, [each for paths in (users, ratings, items, exclude) for each in paths or ()]
+        )
     trained, project = answers.open_model(model, "recommend")
     with answers.printing_notes() as notes:
 
@@ -93,6 +94,7 @@ def recommend(
             where=where,
             context=answers.parse_context(context or []),
             repeats=repeats,
+            max_repeats=max_repeats,
         )
         layout = ["rank", "item", "title", "score"]
         if path:

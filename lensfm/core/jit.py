@@ -65,7 +65,11 @@ def sparse_rows(matrix: Any, first_column: int = 0) -> SparseRows:
 def _cache_key(file: str) -> str:
     """Hash all that a kernel's machine code depends on: the sources, Numba and the processor."""
     own, shared = Path(file), [Path(__file__), Path(__file__).with_name("simd.py")]
-    sources = [own, *shared, *sorted(own.parent.glob("*.py") if own.parent.name == "kernels" else ())]
+    sources = [
+        own,
+        *shared,
+        *sorted(own.parent.glob("*.py") if own.parent.name == "kernels" else ()),
+    ]
     target = f"{numba.__version__} {LANES} {_CPU_NAME} {_CPU_FEATURES}"
     content = b"".join(source.read_bytes() for source in sources) + target.encode()
     return hashlib.sha256(content).hexdigest()[:20]
@@ -141,7 +145,7 @@ def subroutine(function: Function) -> Function:
 
 
 def expanded(function: Function) -> Function:
-    """Copy a function's source into its caller. A compiled one would optimize all that it calls again."""
+    """Copy a function's source into its caller, so that what it calls is not optimized twice."""
     return cast(Function, numba.njit(**_OPTIONS | {"inline": "always"})(function))
 
 
@@ -179,7 +183,7 @@ def atomic_add(_typing: Any, counters: Any, position: Any, amount: Any) -> Any:
 
 @intrinsic
 def atomic_read(_typing: Any, counters: Any, position: Any) -> Any:
-    """Read such a counter. Whatever a thread wrote before it added to the counter is then visible."""
+    """Read such a counter. What a thread wrote before it added to the counter is then visible."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data

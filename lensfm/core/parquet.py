@@ -46,7 +46,9 @@ class _Converter:
                     self._labels[name] = column.labels, _texts(column.labels)
                 arrays.append(self._labels[name][1].take(_numbers(column.codes)))
             else:
-                arrays.append(pa.nulls(n_rows, pa.float64()) if column is None else _numbers(column))
+                arrays.append(
+                    pa.nulls(n_rows, pa.float64()) if column is None else _numbers(column)
+                )
         return pa.Table.from_arrays(arrays, list(columns))
 
 

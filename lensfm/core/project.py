@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from lensfm.core.errors import LensfmError, error_context, suggest
-from lensfm.core.settings import Settings, as_numbers, check_model_name, check_name, read_yaml
+from lensfm.core.settings import Settings, check_model_name, check_name, read_yaml
 from lensfm.core.version import check_version
 
 Section = TypeVar("Section", bound=Settings)

@@ -152,7 +152,7 @@ def total(_typing: Any, vector: Any) -> Any:
 
 
 def _lanewise(instructions: Callable[[Any, Any], Any]) -> Any:
-    """Make a function of one vector from one that emits its instructions, given (builder, vector)."""
+    """Make a function of one vector, given one that emits its code from (builder, vector)."""
 
     @intrinsic
     def function(_typing: Any, vector: Any) -> Any:
@@ -199,7 +199,9 @@ def exp(x: Any) -> Any:
     x = maximum(x, splat(-60))  # so that no product with the result is a slow, denormal number
     n = _floor(x * 1.44269504 + 0.5)
     r = x - n * 0.69314718
-    return _power_of_two(n) * (1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120))))))
+    return _power_of_two(n) * (
+        1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120)))))
+    )
 
 
 @inline
@@ -229,7 +231,12 @@ def multiply(left: Array, right: Array, out: Array, first: int, end: int, add: b
     """
     last = end - 1  # past which a tile's rows are that one again
     for i in range(first, end, 8):
-        x0, x1, x2, x3 = left[i], left[min(i + 1, last)], left[min(i + 2, last)], left[min(i + 3, last)]
+        x0, x1, x2, x3 = (
+            left[i],
+            left[min(i + 1, last)],
+            left[min(i + 2, last)],
+            left[min(i + 3, last)],
+        )
         x4, x5 = left[min(i + 4, last)], left[min(i + 5, last)]
         x6, x7 = left[min(i + 6, last)], left[min(i + 7, last)]
         for f in lanes(out.shape[1]):
@@ -237,8 +244,18 @@ def multiply(left: Array, right: Array, out: Array, first: int, end: int, add: b
             a4, a5, a6, a7 = splat(0), splat(0), splat(0), splat(0)
             for k in range(np.uint64(len(right))):
                 row = load(right, k, f)
-                a0, a1, a2, a3 = a0 + x0[k] * row, a1 + x1[k] * row, a2 + x2[k] * row, a3 + x3[k] * row
-                a4, a5, a6, a7 = a4 + x4[k] * row, a5 + x5[k] * row, a6 + x6[k] * row, a7 + x7[k] * row
+                a0, a1, a2, a3 = (
+                    a0 + x0[k] * row,
+                    a1 + x1[k] * row,
+                    a2 + x2[k] * row,
+                    a3 + x3[k] * row,
+                )
+                a4, a5, a6, a7 = (
+                    a4 + x4[k] * row,
+                    a5 + x5[k] * row,
+                    a6 + x6[k] * row,
+                    a7 + x7[k] * row,
+                )
             for n, summed in enumerate((a0, a1, a2, a3, a4, a5, a6, a7)):
                 if i + n < end:
                     store(out, i + n, f, load(out, i + n, f) + summed if add else summed)

@@ -24,9 +24,13 @@ FREE_TEXT_SHARE = 0.9
 FREE_TEXT_ROWS = 20
 STRAY_SHARE = 0.2  # of the cells of a numeric column, that may be text such as "on request"
 
-_CODE_NAME = re.compile(r"((^|[\W_])(?i:ids?|code|zip|key|no|nr)|[a-z](Id|ID|Code|No)|[a-z]{5}(?<!pa)id)$")
+_CODE_NAME = re.compile(
+    r"((^|[\W_])(?i:ids?|code|zip|key|no|nr)|[a-z](Id|ID|Code|No)|[a-z]{5}(?<!pa)id)$"
+)
 _UNIT = re.compile(r"^(US|[ACR])?[$€£¥₹]\s*|\s*([$€£¥₹%]|USD|EUR|GBP)$|^(USD|EUR|GBP)\s*")
-_FLOATS = re.compile(r"[\[(]?\s*(-?\d+\.\d*(e[-+]?\d+)?[\s,;|]+){2,}-?\d+\.\d*(e[-+]?\d+)?\s*[\])]?")
+_FLOATS = re.compile(
+    r"[\[(]?\s*(-?\d+\.\d*(e[-+]?\d+)?[\s,;|]+){2,}-?\d+\.\d*(e[-+]?\d+)?\s*[\])]?"
+)
 _DECLARED_KINDS: dict[str, Kind] = {
     "token": "category",
     "token_seq": "list",

@@ -48,7 +48,10 @@ class Condition:
         """Tell which labels the values name, in any case. Asking for an unknown one is an error."""
         if self.compares_sizes:
             raise LensfmError(f"{self.name!r} holds categories, so it takes only = and !=")
-        folded, named = np.array([label.casefold() for label in labels]), np.zeros(len(labels), bool)
+        folded, named = (
+            np.array([label.casefold() for label in labels]),
+            np.zeros(len(labels), bool),
+        )
         for value in self.values:
             text = as_id(value) or as_text(value)
             if not (is_equal := folded == text.casefold()).any():

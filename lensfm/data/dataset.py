@@ -98,7 +98,7 @@ def describe(summary: dict[str, Any]) -> str:
 
 
 def save_dataset(dataset: Dataset, source: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Write the dataset's tables as Parquet, with its files' fingerprint, and return its summary."""
+    """Write the tables as Parquet, with their files' fingerprint, and return the summary."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -95,7 +95,9 @@ def check_ratings(column: Column, values: Array, descriptor: Descriptor) -> None
         odd = find_placeholder(*np.unique(values, return_counts=True))
         if odd is not None:
             cause = 'stands apart from the other ratings, as a typo or "not rated" would'
-            column.refuse(int(np.argmax(values == odd)), cause, {"missing": [_short(odd)]}, whole_range)
+            column.refuse(
+                int(np.argmax(values == odd)), cause, {"missing": [_short(odd)]}, whole_range
+            )
 
 
 def _short(number: float) -> float:

@@ -85,7 +85,7 @@ def _unreadable(path: Path, report: str) -> LensfmError:
 
 def _open_quote(path: Path, place: str) -> LensfmError:
     with _open(path, "rb") as file:
-        has_backslashes = any(rb'\"' in line for line in file)
+        has_backslashes = any(rb"\"" in line for line in file)
     return LensfmError(
         f'{place}: a quote is not closed, or stands inside a value; write it as "" inside quotes',
         [{"escape": "\\"} if has_backslashes else {"quoted": False}],
@@ -144,7 +144,7 @@ def _read_spreadsheet(path: Path, header: HeaderRule, layout: Layout) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             sheets = book.sheet_names
             rows = book.get_sheet_by_index(0).to_python(skip_empty_area=False)
     except CalamineError:
@@ -187,7 +187,7 @@ def _refuse_lists(path: Path, text: Path, layout: Layout) -> None:
 
 
 def _read_json(path: Path, encoding: str, database: duckdb.DuckDBPyConnection, text: Path) -> Table:
-    """Read JSON Lines or an array of records, with every value as text inside its list or record."""
+    """Read JSON Lines or an array of records, with each value as text in its list or record."""
 
     def textual(kind: Any) -> Any:
         if kind.id == "struct":

@@ -28,7 +28,7 @@ QUOTE_ADVICE = "quote a value that holds the separator"
 
 
 def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?[\d.,]+", cell))
+    return bool(re.fullmatch(r"[-+]?[\d.,]+(e[-+]\d\d)?", cell))
 
 
 def _trimmed(cells: list[str]) -> list[str]:

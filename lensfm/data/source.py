@@ -113,10 +113,7 @@ def _read_source(folder: Path, descriptor: Descriptor, with_test: bool) -> Datas
         if table and (note := next((each for each in table.notes if NO_HEADER in each), None)):
             line = as_yaml({name: {"names": table.names}}, descriptor)
             notes[notes.index(note)] += f"; if that is wrong, correct {line} in dataset.yaml"
-    notes += [
-        f"{path} is not used: tables are named ratings, items and users"
-        for path in unused
-    ]
+    notes += [f"{path} is not used: tables are named ratings, items and users" for path in unused]
     return replace(dataset, notes=notes)
 
 

@@ -62,11 +62,17 @@ class Split(Settings):
 
     def describe(self) -> str:
         """Name the method, with the settings that it uses."""
-        used = {"fold": ["folds", "fold", "shuffle"], "last": [], "given": []}.get(self.method, ["test_fraction"])
+        used = {"fold": ["folds", "fold", "shuffle"], "last": [], "given": []}.get(
+            self.method, ["test_fraction"]
+        )
         if self.method != "given":
             used.append("ties" if self.predicts_future and self.ties == "file" else "seed")
-        settings = {key: getattr(self, key) for key in used} | self.filter.model_dump(exclude_defaults=True)
-        return ", ".join([self.method, *(f"{key} {str(value).lower()}" for key, value in settings.items())])
+        settings = {key: getattr(self, key) for key in used} | self.filter.model_dump(
+            exclude_defaults=True
+        )
+        return ", ".join(
+            [self.method, *(f"{key} {str(value).lower()}" for key, value in settings.items())]
+        )
 
     def for_validation(self, fraction: float) -> "Split":
         """Return the split that carves this fraction out of the training rows in the same way."""

@@ -1,4 +1,4 @@
-"""A column of Unix times or dates, as Unix seconds and their fractions. Dates without a zone are UTC."""
+"""A column of Unix times or dates, as seconds and fractions. Dates without a zone are UTC."""
 
 import re
 from contextlib import suppress
@@ -210,8 +210,10 @@ def _from_dates(column: Column, date_format: str | None) -> Times:
 
 
 def _with_plain_zones(column: Column, codes: Array, text: pa.Array) -> pa.Array:
-    """Join an offset to its time, and drop "UTC". Refuse a zone such as BST, which names several."""
-    text = pc.replace_substring_regex(text, r"(:\d\d[.\d]*) *(?:UTC|GMT)? *([-+]\d[\d:]*)$", r"\1\2")
+    """Join an offset to its time, and drop "UTC". Refuse an ambiguous zone, such as BST."""
+    text = pc.replace_substring_regex(
+        text, r"(:\d\d[.\d]*) *(?:UTC|GMT)? *([-+]\d[\d:]*)$", r"\1\2"
+    )
     text = pc.replace_substring_regex(text, r" *(UTC|GMT)$", "")
     is_abbreviated = matches(text, r"(?i):\d\d[.\d]* *([AP]M +)?[A-Z]{2,5}$")
     is_abbreviated &= ~matches(text, r"(?i)\d *[AP]M$")

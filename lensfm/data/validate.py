@@ -15,11 +15,11 @@ from lensfm.data.attributes import find_key, read_attributes
 from lensfm.data.conditions import Condition
 from lensfm.data.dataset import Dataset, EntityColumns, Reading
 from lensfm.data.descriptor import Descriptor, Kind
-from lensfm.data.log_details import latest_details
-from lensfm.data.selection import rows_where
 from lensfm.data.feedback import check_ratings, find_feedback, read_feedback, refuse_unused_labels
 from lensfm.data.ids import are_integers, feature_name, in_id_order
 from lensfm.data.interactions import NO_TIME, Interactions
+from lensfm.data.log_details import latest_details
+from lensfm.data.selection import rows_where
 from lensfm.data.tables import Column, Table, bare
 from lensfm.data.times import find_times, read_times
 from lensfm.data.values import has_integers, read_ids

@@ -86,7 +86,9 @@ def _without_exponents(column: Column, codes: Array, ids: list[str]) -> list[str
     found = [_SCIENTIFIC.fullmatch(each) for each in ids]
     rounded = [each is not None and len(each[1] or "") < int(each[2]) for each in found]
     refuse_any(column, codes, rounded, "is an id that was rounded when saved; save ids as text")
-    if not all(match or not each or each.isdecimal() for match, each in zip(found, ids, strict=True)):
+    if not all(
+        match or not each or each.isdecimal() for match, each in zip(found, ids, strict=True)
+    ):
         return ids
     return [
         as_text(Decimal(each.replace(",", "."))) if match else each

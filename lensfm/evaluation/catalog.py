@@ -79,6 +79,12 @@ def list_metrics(positions: Positions, n_relevant: Array, settings: Evaluation) 
     return found
 
 
+def discovery(positions: Positions, n_relevant: Array, settings: Evaluation) -> Statistics:
+    """Return the NDCG of lists that have only the items which are new to their user."""
+    found = list_metrics(positions, n_relevant, settings)
+    return {f"catalog_discovery_ndcg{end}": found[f"catalog_ndcg{end}"] for end in settings.cutoffs}
+
+
 def self_information(item_counts: Array, n_users: int) -> Array:
     """Return -log2 of the share of the training users who have each item, and at least one."""
     return np.asarray(-np.log2(np.maximum(item_counts, 1) / n_users))

@@ -33,25 +33,29 @@ def training_counts(found: Predictions) -> tuple[Array, Array]:
 def random_order(model: TrainedModel, test: TestSet) -> Statistics:
     """Return the expected metrics of a random order, which have a closed form."""
     settings, users = test.settings, test.catalog_users
-    length, n_candidates = max(settings.cutoffs.values()), np.full(len(users), len(model.items))
-    if not settings.repeats:
-        n_candidates -= model.queries(test.model_rows[users]).history.distinct().items.sizes
+    length, n_items = max(settings.cutoffs.values()), len(model.items)
+    n_own = model.queries(test.model_rows[users]).history.distinct().items.sizes
     n_relevant, in_catalog = test.n_relevant[users], test.relevant.sizes[users]
-    parts = [
-        catalog.list_metrics(
-            catalog.positions_at_random(n_candidates[part], in_catalog[part], length),
-            n_relevant[part],
-            settings,
-        )
-        for part in slices(len(users), 1 + (1 << 20) // length)
-    ]
+
+    def of_part(part: slice) -> Statistics:
+        n_candidates = n_items - n_own[part] * (not settings.repeats)
+        positions = catalog.positions_at_random(n_candidates, in_catalog[part], length)
+        found = catalog.list_metrics(positions, n_relevant[part], settings)
+        if settings.repeats:
+            n_new = test.n_discoveries[users[part]]
+            new_in_catalog = in_catalog[part] - (n_relevant[part] - n_new)
+            positions = catalog.positions_at_random(n_items - n_own[part], new_in_catalog, length)
+            found |= catalog.discovery(positions, n_new, settings)
+        return found
+
+    parts = [of_part(part) for part in slices(len(users), 1 + (1 << 20) // length)]
     all_tied = np.zeros(len(test.rows))
     graded = test.in_order_of(all_tied).metrics(settings.cutoffs) if test.has_ratings else {}
     return graded | test.for_all_users(parts)
 
 
 def breakdowns(found: Predictions) -> dict[str, list[list[float]]]:
-    """Return the points of the charts: error by the user's and the item's count, and calibration."""
+    """Return the points of the charts: error by user's and item's count, and calibration."""
     model, rating, edges = found.model, found.test.rows.value, list(COUNT_BINS.values())
     if not (found.errors and model.likelihood):
         return {}

@@ -102,7 +102,9 @@ def _test_set(
     if column := _value_column(test):
         values[is_test] = read_numbers(column)
         own = train and _value_column(train)
-        values[~is_test] = read_numbers(own) if own else np.resize(values[is_test], len(train or ()))
+        values[~is_test] = (
+            read_numbers(own) if own else np.resize(values[is_test], len(train or ()))
+        )
     if time := find_times(test):
         timestamp[is_test] = read_times(time).seconds
     # A pair may be tested several times, as in several contexts. Each row is then one of its own.
@@ -127,7 +129,10 @@ def _judge_predictions(table: Table, test: TestSet) -> Statistics:
     if dataset.is_log or ordering is None:
         raise LensfmError("predictions need values, and test rows with a rating column")
     given = pd.DataFrame(
-        {"user": _rows_in(table, "user", dataset.users), "item": _rows_in(table, "item", dataset.items)}
+        {
+            "user": _rows_in(table, "user", dataset.users),
+            "item": _rows_in(table, "item", dataset.items),
+        }
     )
     wanted = pd.DataFrame({"user": rows.user, "item": rows.item})
     # The rows of a pair that is tested several times are matched in order.
@@ -137,7 +142,10 @@ def _judge_predictions(table: Table, test: TestSet) -> Statistics:
     )
     position = given.get_indexer(wanted)
     if len(missing := np.flatnonzero(position == UNKNOWN)):
-        user, item = dataset.users.ids[rows.user[missing[0]]], dataset.items.ids[rows.item[missing[0]]]
+        user, item = (
+            dataset.users.ids[rows.user[missing[0]]],
+            dataset.items.ids[rows.item[missing[0]]],
+        )
         raise LensfmError(
             f"{len(missing):,} test rows have no prediction, such as user {user!r}, item {item!r}"
         )
@@ -180,7 +188,7 @@ def _read_lists(table: Table, test: TestSet) -> Csr:
         raise LensfmError("results has no list for any test user")
     rows = rows.one_per_pair(is_log=True)
     if not test.settings.repeats:
-        rows = rows.take(~(test.is_seen(rows.user, rows.item) & (rows.item < len(dataset.items))))
+        rows = rows.take(~test.is_seen(rows.user, rows.item))
     histories = Histories.by_user(rows, len(dataset.users)).take(test.model_rows)
     return replace(histories.items, data=histories.values)
 
@@ -206,4 +214,9 @@ def _judge_lists(table: Table, test: TestSet) -> Statistics:
         top, top_scores = top_k(scores, length)
         hits, top_items = Csr(own.indptr, column).keep(is_hit), np.take_along_axis(items, top, 1)
         parts.append(test.judge_lists(users, scores, hits, top_items, top_scores))
+        if test.settings.repeats:
+            is_own = test.is_seen(test.model_rows[users][row], own.indices)
+            parts[-1] |= test.judge_discoveries(
+                users, scores, hits, Csr(own.indptr, column).keep(is_own)
+            )
     return test.for_all_users(parts)

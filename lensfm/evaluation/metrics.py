@@ -38,6 +38,9 @@ METRICS = {name: metric for own in LIKELIHOODS.values() for name, metric in own.
     "catalog_precision_at_k": _of_lists("Precision"),
     "catalog_mrr_at_k": _of_lists("MRR"),
     "catalog_map_at_k": _of_lists("MAP"),
+    "catalog_discovery_ndcg_at_k": replace(
+        _of_lists("Discovery NDCG", is_main=True), needs_training=True
+    ),
     "catalog_novelty_at_k": replace(_of_lists("Novelty"), needs_training=True),
 }
 RANKING_METRIC = "catalog_ndcg_at_k"

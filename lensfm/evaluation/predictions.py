@@ -53,15 +53,18 @@ class Predictions:
     def catalog(self) -> CatalogResults:
         model, test, cutoffs = self.model, self.test, self.test.settings.cutoffs
         users, relevant = test.catalog_users, test.relevant
-        covered = np.zeros(len(model.items), bool)
+        queries, covered = model.queries(test.model_rows[users]), np.zeros(len(model.items), bool)
 
         def judge(batch: RankedBatch) -> Statistics:
             own, first = users[batch.rows], slice(cutoffs["_at_k"])
             covered[batch.top[:, first][batch.top_scores[:, first] > -np.inf]] = True
             lists = batch.top, batch.top_scores
-            return test.judge_lists(own, batch.scores, relevant.take(own), *lists)
+            found = test.judge_lists(own, batch.scores, relevant.take(own), *lists)
+            if test.settings.repeats:
+                had = queries.history.items.take(batch.rows)
+                found |= test.judge_discoveries(own, batch.scores, relevant.take(own), had)
+            return found
 
-        queries = model.queries(test.model_rows[users])
         ranker = Ranker(model, queries, max(cutoffs.values()), Candidates(test.settings.repeats))
         statistics = test.for_all_users(list(ranked_batches(ranker, judge)))
         return CatalogResults(statistics, float(covered.mean()))
@@ -82,7 +85,9 @@ class Predictions:
 
     def statistics(self) -> Statistics:
         """Return the statistics of every metric that applies."""
-        found = {name: each for needs in Needs for name, each in self._statistics_from(needs).items()}
+        found = {
+            name: each for needs in Needs for name, each in self._statistics_from(needs).items()
+        }
         return {name: found[name] for name in names_at(self.test.settings.cutoffs) if name in found}
 
     def value(self, metric: str) -> float | None:

@@ -16,6 +16,7 @@ from lensfm.evaluation.settings import Evaluation
 from lensfm.features.holdout import Holdout
 from lensfm.interface.likelihoods import Likelihood
 from lensfm.interface.trained import TrainedModel
+from lensfm.topn.ranking import leave_out, top_k
 
 
 class TestSet:
@@ -75,7 +76,7 @@ class TestSet:
 
     @cached_property
     def _pair_rows(self) -> Array:
-        """The positions of the test rows that stand for their pair, where it has several contexts."""
+        """The positions of the test rows that stand for their pair, over all its contexts."""
         rows = self.holdout.test
         if not (self.holdout.dataset.may_repeat and rows.context):
             return np.arange(len(rows))
@@ -83,11 +84,13 @@ class TestSet:
 
     def is_seen(self, user: Array, item: Array) -> Array:
         """Tell which pairs, in the dataset's numbering, the model had in training or was shown."""
-        holdout = self.holdout
-        n_items, every = len(holdout.dataset.items), holdout.dataset.ratings
-        seen = holdout.parts.train | holdout.parts.history
-        keys = np.sort(every.user[seen].astype(np.int64) * n_items + every.item[seen])
-        return np.asarray(find(keys, user.astype(np.int64) * n_items + item) != UNKNOWN)
+        return np.asarray(find(self._seen_pairs, (user.astype(np.int64) << 32) + item) != UNKNOWN)
+
+    @cached_property
+    def _seen_pairs(self) -> Array:
+        parts, every = self.holdout.parts, self.holdout.dataset.ratings
+        seen = parts.train | parts.history
+        return np.sort((every.user[seen].astype(np.int64) << 32) + every.item[seen])
 
     @cached_property
     def _relevant_rows(self) -> Array:
@@ -101,6 +104,13 @@ class TestSet:
     def n_relevant(self) -> Array:
         """Each test user's relevant items, with those that are not in the model's catalogue."""
         return np.bincount(self.user[self._relevant_rows], minlength=len(self.model_rows))
+
+    @cached_property
+    def n_discoveries(self) -> Array:
+        """Each test user's relevant items that they had not had."""
+        rows, test = self._relevant_rows, self.holdout.test
+        is_new = ~self.is_seen(test.user[rows], test.item[rows])
+        return np.bincount(self.user[rows[is_new]], minlength=len(self.model_rows))
 
     @cached_property
     def relevant(self) -> Csr:
@@ -144,6 +154,13 @@ class TestSet:
         positions = catalog.positions_of_lists(scores, top_scores, relevant)
         found = catalog.list_metrics(positions, self.n_relevant[users], self.settings)
         return found | catalog.novelty(self._bits[top_items], top_scores > -np.inf, self.settings)
+
+    def judge_discoveries(self, users: Array, scores: Array, relevant: Csr, own: Csr) -> Statistics:
+        """Return the NDCG of the lists without the users' `own` columns, which `scores` loses."""
+        leave_out(scores, own)
+        _, top_scores = top_k(scores, min(max(self.settings.cutoffs.values()), scores.shape[1]))
+        positions = catalog.positions_of_lists(scores, top_scores, relevant)
+        return catalog.discovery(positions, self.n_discoveries[users], self.settings)
 
     def for_all_users(self, parts: Sequence[Statistics]) -> Statistics:
         """Join the statistics of consecutive parts of `catalog_users`. The others count for 0."""

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
 from lensfm.evaluation.metrics import default_metric
-from lensfm.evaluation.settings import Evaluation
 from lensfm.evaluation.predictions import Predictions
+from lensfm.evaluation.settings import Evaluation
 from lensfm.evaluation.testset import TestSet
 from lensfm.features.holdout import Holdout, TooFewRows
 from lensfm.interface.recommender import Recommender
 from lensfm.interface.scorer import Scorer
-from lensfm.interface.training_data import TrainingData
 from lensfm.interface.trained import TrainedModel
+from lensfm.interface.training_data import TrainingData
 
 Chosen = TypeVar("Chosen", bound=Recommender)
 

@@ -32,7 +32,9 @@ def _why_not_comparable(metric: str, before: Scores, after: Scores) -> str | Non
         return "other test rows"
     if cutoff_of(metric, a["cutoffs"]) != cutoff_of(metric, b["cutoffs"]):
         return "another k"
-    return next((f"another {key}" for key in metric_of(metric).depends_on if a[key] != b[key]), None)
+    return next(
+        (f"another {key}" for key in metric_of(metric).depends_on if a[key] != b[key]), None
+    )
 
 
 def compare(a: Results, b: Results) -> dict[str, Any]:

@@ -13,15 +13,15 @@ from lensfm.data.descriptor import read_descriptor
 from lensfm.data.download import download
 from lensfm.data.source import read_source
 from lensfm.data.splits import Split
+from lensfm.evaluation.predictions import Predictions
 from lensfm.evaluation.scores import summarise
 from lensfm.evaluation.settings import Evaluation
-from lensfm.evaluation.predictions import Predictions
 from lensfm.evaluation.testset import TestSet
 from lensfm.features.encoded import EncodedDataset, encode
 from lensfm.features.holdout import Holdout
 from lensfm.interface.training_data import TrainingData
-from lensfm.models.registry import parse_entry
 from lensfm.models.fitting.training import train
+from lensfm.models.registry import parse_entry
 
 # Up to here, fits run side by side. Larger ones run in turn on all threads, to spare memory.
 SIDE_BY_SIDE_RATINGS = 3_000_000

@@ -34,7 +34,6 @@ from lensfm.features.encoded import EncodedDataset
 from lensfm.features.holdout import Holdout
 from lensfm.interface.metric import Needs
 from lensfm.interface.recommender import Recommender
-from lensfm.interface.training_data import TrainingData
 from lensfm.models.registry import parse_entry, plugin_files, recommender_of
 
 log = logging.getLogger(__name__)
@@ -78,7 +77,9 @@ def tune(
     if reason := recommender.why_not(training):
         raise LensfmError(f"{model} is not applicable, since {reason}")
     likelihood = recommender.likelihood(training)
-    usable = [n for n in names_at(evaluation.cutoffs) if metric_of(n).needs is not Needs.PREDICTIONS]
+    usable = [
+        n for n in names_at(evaluation.cutoffs) if metric_of(n).needs is not Needs.PREDICTIONS
+    ]
     usable += likelihood.metrics if likelihood else []
     metric = stored_name(tuning.metric or default_metric(likelihood), evaluation.cutoffs)
     if metric not in usable:
@@ -143,7 +144,9 @@ def _open_study(journal: Path, metric: str) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     journal.parent.mkdir(parents=True, exist_ok=True)
     storage = JournalStorage(JournalFileBackend(str(journal), JournalFileOpenLock(str(journal))))
-    direction = StudyDirection.MINIMIZE if metric_of(metric).lower_is_better else StudyDirection.MAXIMIZE
+    direction = (
+        StudyDirection.MINIMIZE if metric_of(metric).lower_is_better else StudyDirection.MAXIMIZE
+    )
     return optuna.create_study(
         storage=storage, study_name="tune", direction=direction, load_if_exists=True
     )

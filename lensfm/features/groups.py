@@ -46,7 +46,9 @@ def as_table(rows: Csr, width: int) -> csr_array:
 def one_hot(n_rows: int, width: int) -> csr_array:
     """Return [n_rows + 1, width], which is the identity on its first `width` rows."""
     indptr = np.minimum(np.arange(n_rows + 1), width)
-    return as_table(Csr(indptr, np.arange(width, dtype=np.int32), np.ones(width, np.float32)), width)
+    return as_table(
+        Csr(indptr, np.arange(width, dtype=np.int32), np.ones(width, np.float32)), width
+    )
 
 
 def _ids(name: str, inputs: GroupInputs) -> Group:

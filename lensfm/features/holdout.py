@@ -102,7 +102,9 @@ def without_test_rows(dataset: EncodedDataset, split: Split) -> Holdout:
     if split.method == "given":
         dataset = replace(dataset, given_test_rows=0)
     n_rows = len(dataset.ratings)
-    train = split.filter.apply(dataset.ratings, np.arange(n_rows) < n_rows - dataset.given_test_rows)
+    train = split.filter.apply(
+        dataset.ratings, np.arange(n_rows) < n_rows - dataset.given_test_rows
+    )
     return Holdout(dataset, split, Partition(train, *np.zeros((2, n_rows), bool)))
 
 

@@ -49,7 +49,9 @@ class Trend:
         keys, position = np.unique(keys, return_inverse=True)
         indptr = indptr_of(np.bincount(keys >> 32, minlength=PERIODS))
         sums = np.bincount(position, weights).astype(np.float32)
-        return Trend(starts, int(times.max()), Csr(indptr, (keys & 0xFFFFFFFF).astype(np.int32), sums))
+        return Trend(
+            starts, int(times.max()), Csr(indptr, (keys & 0xFFFFFFFF).astype(np.int32), sums)
+        )
 
     @staticmethod
     def from_state(state: dict[str, Any]) -> "Trend":
@@ -60,7 +62,7 @@ class Trend:
         return np.where(times >= self.end, PERIODS, periods_of(times, self.starts))
 
     def counts(self, n_items: int, half_life: float, periods: Array) -> Array:
-        """Return the decayed counts as [len(periods), items], after each of these rising numbers of periods."""
+        """Return the decayed counts after some rising numbers of periods: [numbers, items]."""
         indptr, items, weights = self.by_period.indptr, self.by_period.indices, self.by_period.data
         assert weights is not None
         found, counts, done = np.empty((len(periods), n_items), np.float32), np.zeros(n_items), 0

@@ -59,7 +59,9 @@ class Histories:
 
     def _with_events(self, indptr: Array, events: Array | slice) -> "Histories":
         times, is_tied = (None if a is None else a[events] for a in (self.times, self.is_tied))
-        return Histories(Csr(indptr, self.items.indices[events]), self.values[events], times, is_tied)
+        return Histories(
+            Csr(indptr, self.items.indices[events]), self.values[events], times, is_tied
+        )
 
     def take(self, users: Array) -> "Histories":
         return self._with_events(*self.items.entries_of(users))

@@ -50,7 +50,10 @@ class OtherRows:
         """Return these rows, with `new` in the place of those of its users."""
         ids = list(dict.fromkeys([*self.user_ids, *new.user_ids]))
         user = codes_of(new.user_ids, ids)
-        kept, added = self.rows.take(~np.isin(self.rows.user, user)), replace(new.rows, user=user[new.rows.user])
+        kept, added = (
+            self.rows.take(~np.isin(self.rows.user, user)),
+            replace(new.rows, user=user[new.rows.user]),
+        )
         parts = [kept, added] if kept.timestamp is None else [kept.dated(0), added.dated(0)]
         return OtherRows(ids, Interactions.concatenate(parts))
 
@@ -139,7 +142,7 @@ class TrainedModel:
         return self._with_users(every_user, histories, rows, ratings)
 
     def for_visitors(self, users: Entities, ratings: Interactions) -> "TrainedModel":
-        """Do `fold_in` without sessions, and keep no other user, so that nothing large is copied."""
+        """Do `fold_in` without sessions, and keep no other user, so that little is copied."""
         histories = self._histories_of(ratings, len(users))
         ratings = replace(ratings, timestamp=None, nanosecond=None)
         return self._with_users(users, histories, np.arange(len(users)), ratings)

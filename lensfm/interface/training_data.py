@@ -71,7 +71,9 @@ class TrainingData:
     @property
     def shape(self) -> DataShape:
         dataset = self.dataset
-        users, items = (int(np.count_nonzero(c)) for c in (dataset.user_counts, dataset.item_counts))
+        users, items = (
+            int(np.count_nonzero(c)) for c in (dataset.user_counts, dataset.item_counts)
+        )
         return DataShape(users, items, len(dataset.ratings))
 
     @cached_property
@@ -122,7 +124,9 @@ class TrainingData:
     @cached_property
     def trending(self) -> Array:
         """Each item's share of the recent events, as of the last row."""
-        return np.asarray(self.trend.shares(self.n_items, self.trending_half_life, np.array([PERIODS]))[0])
+        return np.asarray(
+            self.trend.shares(self.n_items, self.trending_half_life, np.array([PERIODS]))[0]
+        )
 
     @property
     def looks_ahead(self) -> bool:
@@ -136,4 +140,6 @@ class TrainingData:
         )
         now = None if times is None else int(times.max())
         by_user = self.looks_ahead and self.split.kind != "temporal"
-        return ModelIndex(dataset.users, dataset.items, histories, self.grades.dislike, now, by_user)
+        return ModelIndex(
+            dataset.users, dataset.items, histories, self.grades.dislike, now, by_user
+        )

@@ -97,7 +97,9 @@ def recommender_class(name: str) -> type[Recommender]:
     """Return the class of a built-in solver or of a plugin."""
     if name not in SOLVERS and not is_plugin(name):
         is_path = ":" in name or "." in name
-        hint = "a class of your own is named plugins.FILE:CLASS" if is_path else suggest(name, SOLVERS)
+        hint = (
+            "a class of your own is named plugins.FILE:CLASS" if is_path else suggest(name, SOLVERS)
+        )
         raise LensfmError(f"unknown solver {name!r}; {hint}")
     return _import_class(SOLVERS.get(name, name), Recommender)
 

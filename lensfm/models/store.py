@@ -5,20 +5,19 @@ from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
-from lensfm.core.arrays import Csr
 from lensfm.core.bundle import ARRAYS, fields_of, read_bundle, write_bundle
 from lensfm.core.errors import LensfmError, error_context
 from lensfm.core.storage import check_replaceable, new_folder
-from lensfm.features.entities import Entities
-from lensfm.interface.scorer import Scorer
-from lensfm.interface.histories import Histories
-from lensfm.interface.queries import ModelIndex
-from lensfm.models.migrations import MIGRATIONS
-from lensfm.models.registry import scorer_class, scorer_name
-from lensfm.interface.trained import OtherRows, Protocol, TrainedModel
-from lensfm.interface.likelihoods import LIKELIHOODS
 from lensfm.data.dataset import Reading
 from lensfm.data.interactions import Interactions
+from lensfm.features.entities import Entities
+from lensfm.interface.histories import Histories
+from lensfm.interface.likelihoods import LIKELIHOODS
+from lensfm.interface.queries import ModelIndex
+from lensfm.interface.scorer import Scorer
+from lensfm.interface.trained import OtherRows, Protocol, TrainedModel
+from lensfm.models.migrations import MIGRATIONS
+from lensfm.models.registry import scorer_class, scorer_name
 
 # The fields of TrainedModel, and the state of each of lensfm's scorers, are the format. A change to
 # them needs a new version here, and a step in migrations.py.
@@ -35,7 +34,10 @@ class NotApplicable(LensfmError):
 
 def save_model(model: TrainedModel, folder: Path) -> None:
     """Write a model, in place of an earlier one and of nothing else."""
-    named = {"scorer": _to_state(model.scorer), "likelihood": model.likelihood and model.likelihood.name}
+    named = {
+        "scorer": _to_state(model.scorer),
+        "likelihood": model.likelihood and model.likelihood.name,
+    }
     _save({"model": fields_of(model) | named}, folder)
 
 

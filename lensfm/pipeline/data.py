@@ -1,5 +1,7 @@
 """What the stages before the fits report."""
 
+from typing import Any
+
 import numpy as np
 
 from lensfm.features.encoded import EncodedDataset
@@ -9,9 +11,17 @@ from lensfm.interface.training_data import TrainingData
 
 def describe_features(features: EncodedDataset) -> str:
     """Say how many columns each block of the one-hot matrix has."""
-    widths = [("user", np.count_nonzero(features.user_counts)), ("item", np.count_nonzero(features.item_counts))]
-    widths += [(each.name, each.n_features) for each in features.users.attributes + features.items.attributes]
-    return f"{len(features.ratings):,} rows; columns: " + ", ".join(f"{name} {n:,}" for name, n in widths)
+    widths: list[tuple[str, Any]] = [
+        ("user", np.count_nonzero(features.user_counts)),
+        ("item", np.count_nonzero(features.item_counts)),
+    ]
+    widths += [
+        (each.name, each.n_features)
+        for each in features.users.attributes + features.items.attributes
+    ]
+    return f"{len(features.ratings):,} rows; columns: " + ", ".join(
+        f"{name} {n:,}" for name, n in widths
+    )
 
 
 def describe_split(holdout: Holdout) -> str:

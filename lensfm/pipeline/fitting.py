@@ -22,7 +22,9 @@ def write_dependencies(project: Project, folder: Path) -> None:
     """
     repeats = project.section("evaluate", Evaluation).repeats
     for name in project.models:
-        write_json(folder / f"{name}.json", {"repeats": repeats, "plugins": plugins_hash(project, name)})
+        write_json(
+            folder / f"{name}.json", {"repeats": repeats, "plugins": plugins_hash(project, name)}
+        )
 
 
 def fit_and_save(project: Project, name: str, holdout: Holdout, folder: Path) -> str:

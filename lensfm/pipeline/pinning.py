@@ -69,5 +69,3 @@ def write_pin(folder: Path) -> None:
             f"{REQUIREMENTS} installs lensfm from a path on this machine. For teammates elsewhere, "
             "put there a git or wheel URL of the same code."
         )
-
-

@@ -33,7 +33,7 @@ def _dvc_can_restore(folder: Path) -> bool:
 
 
 def remove_former_models(scores: Path, models: list[str]) -> None:
-    """Delete removed models' scores. They would enter the folder's hash, which no clone could match."""
+    """Delete removed models' scores. They would give the folder a hash that no clone has."""
     for folder in (index.parent for index in scores.glob(f"*/{INDEX}")):
         if folder.name not in models and _dvc_can_restore(folder):
             shutil.rmtree(folder)
@@ -44,22 +44,33 @@ def _notes(scores: Mapping[str, Scores]) -> list[str]:
     for name, own in scores.items():
         if reason := own.summary.get("not_applicable"):
             skipped.setdefault(reason, []).append(name)
-    notes = [f"not applicable, since {reason}: {', '.join(names)}" for reason, names in skipped.items()]
+    notes = [
+        f"not applicable, since {reason}: {', '.join(names)}" for reason, names in skipped.items()
+    ]
     return [*notes, *dict.fromkeys(note for own in scores.values() for note in own.notes)]
 
 
 def write_results(
-    project: Project, scores: list[Scores], baselines: list[Scores], prepared: Path, report: Path, metrics: Path
+    project: Project,
+    scores: list[Scores],
+    baselines: list[Scores],
+    prepared: Path,
+    report: Path,
+    metrics: Path,
 ) -> str:
-    """Write the page and its charts to `report`, and the small files to `metrics`. Returns the table."""
+    """Write the page and charts to `report`, and the small files to `metrics`. Return the table."""
     by_model = {own.model: own for own in scores}
-    data, source = (json.loads((prepared / name).read_bytes()) for name in ("summary.json", "source.json"))
+    data, source = (
+        json.loads((prepared / name).read_bytes()) for name in ("summary.json", "source.json")
+    )
     estimates = bootstrap({own.model: own.per_user for own in [*scores, *baselines]})
     results: dict[str, Any] = {"origin": results_origin(project, source)}
     results |= intervals(estimates, list(by_model)) | {"notes": _notes(by_model)}
     charts = draw_charts(by_model)
     params = {key: project.params[key] for key in ("dataset", "split", "evaluate")}
-    write_text(report / "index.html", render_page(by_model, estimates, results, charts, params, data))
+    write_text(
+        report / "index.html", render_page(by_model, estimates, results, charts, params, data)
+    )
     for name, chart in charts.items():
         write_text(report / f"{name}.svg", chart)
     write_text(metrics / "curves.csv", curves_csv(by_model))

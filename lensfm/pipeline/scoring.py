@@ -15,7 +15,9 @@ from lensfm.models.registry import parse_entry
 from lensfm.models.store import NotApplicable, load_model
 
 
-def evaluate_saved(model_folder: Path, holdout: Holdout, settings: Evaluation, folder: Path) -> None:
+def evaluate_saved(
+    model_folder: Path, holdout: Holdout, settings: Evaluation, folder: Path
+) -> None:
     """Score a saved model on the test rows, and write its scores and predictions."""
     name = model_folder.name
     with error_context(f"model {name}"):
@@ -30,7 +32,7 @@ def evaluate_saved(model_folder: Path, holdout: Holdout, settings: Evaluation, f
 
 
 def evaluate_baselines(holdout: Holdout, settings: Evaluation, folder: Path) -> None:
-    """Fit and score the baselines that suit the protocol, and write each one's scores in a folder."""
+    """Fit and score the baselines that suit the protocol, and write each one's scores."""
     data = TrainingData(holdout.training(), holdout.split, settings.repeats)
 
     def fitted(solver: str) -> Predictions:

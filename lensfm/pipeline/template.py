@@ -24,7 +24,9 @@ def project_files() -> dict[str, str]:
     root, listed = PACKAGE / "template", ["."]
     if not root.is_dir():  # in a checkout, they are where the wheel takes them from
         root = PACKAGE.parent
-        build = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["tool"]["hatch"]["build"]
+        build = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["tool"]["hatch"][
+            "build"
+        ]
         listed = list(build["targets"]["wheel"]["force-include"])
     paths = [path for each in listed for path in (root / each, *(root / each).rglob("*"))]
     files = {
@@ -34,8 +36,13 @@ def project_files() -> dict[str, str]:
     }
     # A checkout's stages depend on its code, and a project's on the pin.
     files[PIPELINE] = files[PIPELINE].replace("code: lensfm", f"code: {REQUIREMENTS}")
-    originals = {name: text for name, text in files.items() if name == PIPELINE or name.startswith("stages/")}
-    return files | {".dvc/config": DVC_CONFIG, ORIGINALS.as_posix(): json.dumps(originals, indent=0) + "\n"}
+    originals = {
+        name: text for name, text in files.items() if name == PIPELINE or name.startswith("stages/")
+    }
+    return files | {
+        ".dvc/config": DVC_CONFIG,
+        ORIGINALS.as_posix(): json.dumps(originals, indent=0) + "\n",
+    }
 
 
 def update_project(root: Path) -> list[str]:
@@ -89,7 +96,7 @@ def _merge_pipelines(own: str, before: str | None, new: str) -> str:
 
 
 def _merge(own: Any, before: Any, new: Any) -> Any:
-    """Apply to `own` what has changed from `before` to `new`. Where both changed a value, `own` wins."""
+    """Apply to `own` the changes from `before` to `new`. If both changed a value, `own` wins."""
     if isinstance(own, dict) and isinstance(new, dict):
         before = before if isinstance(before, dict) else {}
         for key in [*before, *(key for key in new if key not in before)]:

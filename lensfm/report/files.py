@@ -8,14 +8,16 @@ from typing import Any
 
 from lensfm.core.formatting import as_csv
 from lensfm.evaluation.bootstrap import Estimate, verdict
-from lensfm.evaluation.scores import Scores
 from lensfm.evaluation.metrics import RANKING_METRIC
+from lensfm.evaluation.scores import Scores
 from lensfm.interface.likelihoods import LIKELIHOODS
 
 Estimates = Mapping[str, Mapping[str, Estimate]]
 
 # The column of curves.csv for each metric by which a fit is followed.
-CURVE_COLUMNS = {own.default_metric: own.default_metric for own in LIKELIHOODS.values()} | {RANKING_METRIC: "ndcg"}
+CURVE_COLUMNS = {own.default_metric: own.default_metric for own in LIKELIHOODS.values()} | {
+    RANKING_METRIC: "ndcg"
+}
 
 
 def intervals(estimates: Estimates, models: list[str]) -> dict[str, Any]:
@@ -61,5 +63,8 @@ def curves_csv(scores: Mapping[str, Scores]) -> str:
         if point.get(rows) is not None
     ]
     return as_csv(
-        {name: [row.get(name) for row in rows] for name in ("curve", "epoch", *CURVE_COLUMNS.values())}
+        {
+            name: [row.get(name) for row in rows]
+            for name in ("curve", "epoch", *CURVE_COLUMNS.values())
+        }
     )

@@ -1,4 +1,4 @@
-"""What a run's metrics came from, so that a table can name its data and tell when it is out of date."""
+"""What a run's metrics came from, so that a table can name its data and tell if it is stale."""
 
 import hashlib
 import json

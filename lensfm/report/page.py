@@ -56,16 +56,29 @@ def draw_charts(scores: Mapping[str, Scores]) -> dict[str, str]:
         diagonal = [[end(predicted)] * 2 for end in (min, max)]
         calibration.append(Line("ideal", "#999999", diagonal, dashed=True))
     charts: dict[str, Any] = {
-        "ranking-curves": ("Learning curves of ranking models", ("epoch", "NDCG@10"), curves(RANKING_METRIC), epochs)
+        "ranking-curves": (
+            "Learning curves of ranking models",
+            ("epoch", "NDCG@10"),
+            curves(RANKING_METRIC),
+            epochs,
+        )
     }
     # A dataset's values are of one kind, so all models that predict them share a likelihood.
     followed = {own.training.get("curve_metric") for own in scores.values()}
     for likelihood in (each for each in LIKELIHOODS.values() if each.default_metric in followed):
         metric, rows = likelihood.default_metric, f"training {likelihood.predicted}s"
-        label, means = metric_of(metric).label, ("mean prediction", f"mean test {likelihood.predicted}")
-        charts = {"learning-curves": ("Learning curves", ("epoch", label), curves(metric), epochs)} | charts
+        label, means = (
+            metric_of(metric).label,
+            ("mean prediction", f"mean test {likelihood.predicted}"),
+        )
+        charts = {
+            "learning-curves": ("Learning curves", ("epoch", label), curves(metric), epochs)
+        } | charts
         charts["calibration"] = likelihood.calibration_title, means, calibration, None
-        for side, title in (("user", "Error by user activity"), ("item", "Error by item popularity")):
+        for side, title in (
+            ("user", "Error by user activity"),
+            ("item", "Error by item popularity"),
+        ):
             axes = f"the {side}'s {rows}", f"test {label}"
             charts[f"error-by-{side}"] = title, axes, lines(f"by_{side}"), counts
     return {name: line_chart(*chart) for name, chart in charts.items() if chart[2]}
@@ -76,7 +89,9 @@ def _columns_by_group(estimates: Estimates, cutoffs: Mapping[str, int]) -> dict[
     for name in names_at(cutoffs):
         metric = metric_of(name)
         if values := {model: own[name].value for model, own in estimates.items() if name in own}:
-            best = next(row for row, value in values.items() if value == metric.best(values.values()))
+            best = next(
+                row for row, value in values.items() if value == metric.best(values.values())
+            )
             column = Column(name, label_of(name, cutoffs), best, metric.needs is Needs.LISTS)
             groups.setdefault(metric.group, []).append(column)
     return groups

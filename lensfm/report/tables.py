@@ -16,11 +16,16 @@ def is_main(name: str) -> bool:
     return name in METRICS and METRICS[name].is_main
 
 
-def _cells(results: Mapping[str, Any], metrics: Sequence[str], only_main: bool) -> tuple[list[str], Cells]:
+def _cells(
+    results: Mapping[str, Any], metrics: Sequence[str], only_main: bool
+) -> tuple[list[str], Cells]:
     """Return the names of the metrics to show, and the cells of the models and baselines."""
-    rows = {
+    rows: Cells = {
         # The results of some earlier commits have baselines without intervals.
-        label: {n: e if isinstance(e, dict) else {"value": e, "low": None, "high": None} for n, e in own.items()}
+        label: {
+            n: e if isinstance(e, dict) else {"value": e, "low": None, "high": None}
+            for n, e in own.items()
+        }
         for label, own in (results["models"] | results.get("baselines", {})).items()
     }
     known = list(dict.fromkeys(name for own in results["models"].values() for name in own))
@@ -35,7 +40,11 @@ def _cells(results: Mapping[str, Any], metrics: Sequence[str], only_main: bool) 
         for name in names
     }
     return names, {
-        label: {name: own[name] | {"best": own[name]["value"] == best[name]} for name in names if name in own}
+        label: {
+            name: own[name] | {"best": own[name]["value"] == best[name]}
+            for name in names
+            if name in own
+        }
         for label, own in rows.items()
     }
 
@@ -48,7 +57,9 @@ def metrics_table(
     origin = {key: results["origin"][key] for key in ("dataset", "split") if "origin" in results}
     caption = "; ".join(f"{key}: {value}" for key, value in origin.items())
 
-    def grid(escape: Callable[[str], str], show: Callable[[Mapping[str, Any]], Any]) -> formatting.Columns:
+    def grid(
+        escape: Callable[[str], str], show: Callable[[Mapping[str, Any]], Any]
+    ) -> formatting.Columns:
         columns = {
             escape(name): [show(own[name]) if name in own else None for own in cells.values()]
             for name in names

@@ -37,7 +37,7 @@ def is_table(values: Any) -> bool:
 
 
 def as_table(values: Any, what: str, model: TrainedModel) -> "Table":
-    """Return a DataFrame or a file's table, whose columns may have the names that training's had."""
+    """Return a DataFrame or a file's table, whose columns may be named as in training."""
     from lensfm.data.tables import from_frame
 
     named = {role: name for role, name in model.reading.roles.items() if name}
@@ -70,6 +70,8 @@ def context_codes(
         found = codes_of(values, labels)
         if (found == UNKNOWN).any():
             unseen = values[found.argmin()]
-            raise LensfmError(f"the model never saw the {name} {unseen!r}; {suggest(unseen, labels)}")
+            raise LensfmError(
+                f"the model never saw the {name} {unseen!r}; {suggest(unseen, labels)}"
+            )
         codes[name] = np.broadcast_to(found, n_users)
     return codes

@@ -25,7 +25,9 @@ class UserItems(NamedTuple):
     item: Array
 
 
-def _item_rows(values: Any, what: str, model: TrainedModel, lookup: ItemLookup, notes: list[Note]) -> Array:
+def _item_rows(
+    values: Any, what: str, model: TrainedModel, lookup: ItemLookup, notes: list[Note]
+) -> Array:
     """Return the rows of a list or table of items, and note those that the model lacks."""
     if is_table(values):
         from lensfm.serving.matching import match_items
@@ -36,7 +38,12 @@ def _item_rows(values: Any, what: str, model: TrainedModel, lookup: ItemLookup, 
         rows, describe = lookup.rows_of(ids), lambda row: (what, ids[row])
     if (unknown := rows == UNKNOWN).any():
         example = describe(int(unknown.argmax()))[1]
-        notes.append(Note(f"the model lacks {unknown.sum():,} of the {len(rows):,} {what}, such as {example!r}"))
+        notes.append(
+            Note(
+                f"the model lacks {unknown.sum():,} of the {len(rows):,} {what}, "
+                f"such as {example!r}"
+            )
+        )
     return rows
 
 
@@ -73,7 +80,7 @@ def read_candidates(
     where: Conditions | None,
     notes: list[Note],
 ) -> tuple[Array | None, list[UserItems]]:
-    """Return a mask of the items that anyone may get, or None for all, and the pairs to leave out."""
+    """Return a mask of the items that anyone may get, or None for all, and the excluded pairs."""
     n_items, masks, pairs = len(model.items), [], []
     if items:
         rows = [_item_rows(each, "candidates", model, lookup, notes) for each in items]
@@ -82,7 +89,9 @@ def read_candidates(
         masks.append(lookup.where(where))
     for each in exclude:
         users = is_table(each) and _user_column(table := as_table(each, "exclude", model), model)
-        excluded = _item_rows(table.without(users) if users else each, "items to exclude", model, lookup, notes)
+        excluded = _item_rows(
+            table.without(users) if users else each, "items to exclude", model, lookup, notes
+        )
         if users:
             pairs.append(_pairs_to_exclude(users, excluded, model, notes))
         else:
@@ -94,14 +103,23 @@ def read_candidates(
     return np.asarray(allowed), pairs
 
 
-def _pairs_to_exclude(users: "Column", items: Array, model: TrainedModel, notes: list[Note]) -> UserItems:
+def _pairs_to_exclude(
+    users: "Column", items: Array, model: TrainedModel, notes: list[Note]
+) -> UserItems:
     from lensfm.data.values import read_ids
 
     codes, ids = read_ids(users)
     others = set(model.other_rows.user_ids if model.other_rows else ())
     rows = model.users.rows_of(ids).tolist()
-    if unknown := [each for each, row in zip(ids, rows, strict=True) if row == UNKNOWN and each not in others]:
-        notes.append(Note(f"the model lacks {len(unknown):,} of the users with items to exclude, such as {unknown[0]!r}"))
+    if unknown := [
+        each for each, row in zip(ids, rows, strict=True) if row == UNKNOWN and each not in others
+    ]:
+        notes.append(
+            Note(
+                f"the model lacks {len(unknown):,} of the users with items to exclude, "
+                f"such as {unknown[0]!r}"
+            )
+        )
     return UserItems(ids, codes, items)
 
 

@@ -62,7 +62,7 @@ def changes_since(origin: dict[str, Any], project: Project, name: str) -> list[s
 
 
 def default_model(project: Project, section: str, notes: list[Note]) -> str:
-    """Return the model that a section names, or if there is no such model, the best of the last run."""
+    """Return the model that a section names, or failing that the best of the last run."""
     named = project.section(section, DefaultModel).model
     if named in project.models:
         return str(named)
@@ -70,9 +70,13 @@ def default_model(project: Project, section: str, notes: list[Note]) -> str:
     summary = json.loads(path.read_bytes()) if path.is_file() else {}
     of_predictions = [each.default_metric for each in LIKELIHOODS.values()]
     for metric in [*(of_predictions if section == "predict" else ()), RANKING_METRIC]:
-        if values := {summary[m][metric]: m for m in project.models if metric in summary.get(m, ())}:
+        if values := {
+            summary[m][metric]: m for m in project.models if metric in summary.get(m, ())
+        }:
             best = values[metric_of(metric).best(values)]
-            notes.append(Note(f"`{section}.model` names none of the models, so {best} is taken, for its {metric}"))
+            notes.append(
+                Note(f"`{section}.model` names no model, so {best} is taken, for its {metric}")
+            )
             return best
     raise LensfmError(f"`{section}.model` in params.yaml names none of its models; give --model")
 
@@ -92,7 +96,9 @@ def current_model(project: Project, name: str, notes: list[Note]) -> TrainedMode
     use_plugins_of(project.root)
     final = Place(FINAL / name, "all rows", f"lensfm refit {name}")
     tested = Place(MODELS / name, "the training rows", "dvc repro")
-    places = [each for each in (final, tested) if (project.root / each.folder / INDEX).is_file()] or [tested]
+    places = [
+        each for each in (final, tested) if (project.root / each.folder / INDEX).is_file()
+    ] or [tested]
     usable: list[tuple[int, Place, TrainedModel]] = []
     for place in places:
         try:
@@ -106,7 +112,9 @@ def current_model(project: Project, name: str, notes: list[Note]) -> TrainedMode
         usable.append((len(changes), place, model))
         if not changes:
             break
-        notes.append(Note(f"{place.folder.as_posix()} {' and '.join(changes)}; run `{place.command}`"))
+        notes.append(
+            Note(f"{place.folder.as_posix()} {' and '.join(changes)}; run `{place.command}`")
+        )
     _, used, model = min(usable, key=lambda each: each[0])
     notes.append(Note(f"using {used.folder.as_posix()}, fitted on {used.rows}", is_warning=False))
     return model
@@ -123,8 +131,10 @@ def _open_if_of_this_dataset(project: Project, place: Place) -> TrainedModel:
     return model
 
 
-def with_projects_rows(model: TrainedModel, project: Project, users: list[str] | None) -> TrainedModel:
-    """Tell a model of all the rows that the project has of these users, or of all, test rows too."""
+def with_projects_rows(
+    model: TrainedModel, project: Project, users: list[str] | None
+) -> TrainedModel:
+    """Tell a model of the project's rows, test rows too, of these users or of all."""
     if not (project.root / FEATURES).is_dir():  # they have not been pulled
         return model
     dataset = load_features(project.root / FEATURES)

@@ -43,7 +43,7 @@ def read_context(table: Table, model: TrainedModel, notes: list[Note]) -> dict[s
 def read_times_as_trained(
     table: Table, model: TrainedModel, date_format: str | None = None
 ) -> tuple[Array | None, Array | None]:
-    """Return the seconds and nanoseconds of a table's times. Training's date format is tried first."""
+    """Return a table's seconds and nanoseconds. Training's date format is tried first."""
     column = find_times(table.without(*map(table.named, model.contexts)))
     if column is None:
         return None, None

@@ -68,7 +68,9 @@ class ItemLookup:
     def where(self, conditions: Conditions) -> Array:
         """Return a mask of the items that meet all conditions."""
         if isinstance(conditions, Mapping):
-            parsed = [Condition(name, "=", list(as_list(value))) for name, value in conditions.items()]
+            parsed = [
+                Condition(name, "=", list(as_list(value))) for name, value in conditions.items()
+            ]
         else:
             parsed = [Condition.parse(each) for each in as_list(conditions)]
         mask = np.ones(len(self.items), bool)

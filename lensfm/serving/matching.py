@@ -18,7 +18,7 @@ def _cells(column: Column | None, n_rows: int) -> list[str]:
 
 
 def match_items(table: Table, lookup: ItemLookup) -> tuple[Array, Callable[[int], tuple[str, str]]]:
-    """Return each row's item or UNKNOWN, and a function that gives a row's place and its name for it."""
+    """Return each row's item or UNKNOWN, and a function that gives a row's place and name."""
     by_id = table.find("item") or table.find("id")
     by_title, by_imdb = table.find("title"), table.find("imdb")
     column = by_title or by_id or by_imdb or table.require("item")

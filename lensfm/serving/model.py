@@ -48,7 +48,7 @@ class Model:
 
     @property
     def curve(self) -> "pd.DataFrame":
-        """The training and any validation metric by epoch, such as RMSE, or NDCG if it only ranks."""
+        """The training and any validation metric by epoch: RMSE, say, or NDCG if it only ranks."""
         import pandas as pd
 
         return pd.DataFrame(self.trained.training["curve"])
@@ -83,7 +83,7 @@ class Model:
         return_std: bool = False,
         date_format: str | None = None,
     ) -> Any:
-        """Return the prediction for each row of user and item, and optionally timestamp and context."""
+        """Predict each row of user and item, and optionally timestamp and context."""
         with warning_of_notes() as notes:
             predictions, std = self._service.predict(pairs, return_std, date_format, notes)
         return (predictions, std) if return_std else predictions
@@ -100,13 +100,14 @@ class Model:
         where: Conditions | None = None,
         context: Mapping[str, Any] | None = None,
         repeats: bool | None = None,
+        max_repeats: int | None = None,
     ) -> "pd.DataFrame":
         """Return each user's best k items, as user, item, score and rank.
 
         A visitor is given by their `history`, as items or a table of ratings, and `attributes`.
         `items` are the only candidates, and `where` chooses candidates by attribute. `exclude` is
         items, or a DataFrame of (user, item) pairs. `repeats` allows the user's own items; by
-        default it is as in the fit.
+        default it is as in the fit. `max_repeats` allows so many of them in a list.
         """
         import pandas as pd
 
@@ -123,6 +124,7 @@ class Model:
             where=where,
             context=context,
             repeats=repeats,
+            max_repeats=max_repeats,
         )
         with warning_of_notes() as notes:
             batches = list(self._service.lists(request, self._service.ask(request, notes), notes))
@@ -186,7 +188,9 @@ class Model:
         if ratings is None and users is None:
             raise LensfmError("give `ratings`, or a table of `users`")
         with warning_of_notes() as notes:
-            folded = self._service.fold_in(ratings, users, None if user is None else as_id(user), notes)
+            folded = self._service.fold_in(
+                ratings, users, None if user is None else as_id(user), notes
+            )
         return Model(folded)
 
     def with_items(self, items: "pd.DataFrame") -> "Model":

@@ -30,7 +30,7 @@ UNMATCHED_SHOWN = 20
 def read_users_ratings(
     table: Table, model: TrainedModel, lookup: ItemLookup, liked: float, notes: list[Note]
 ) -> tuple[list[str], Interactions]:
-    """Return the users' ids, and their ratings in the order of those ids and of the model's items."""
+    """Return the users' ids, and their ratings, numbered by those and the model's items."""
     rows = _read_rows(table, model, lookup, liked, notes, optional=False)
     codes, ids = read_ids(table.require("user"))
     distinct, number = np.unique(ids, return_inverse=True)
@@ -61,7 +61,12 @@ def read_own_ratings(
 
 
 def _read_rows(
-    table: Table, model: TrainedModel, lookup: ItemLookup, liked: float, notes: list[Note], optional: bool
+    table: Table,
+    model: TrainedModel,
+    lookup: ItemLookup,
+    liked: float,
+    notes: list[Note],
+    optional: bool,
 ) -> Interactions:
     """Read each row's item and value. A row without a rating has NaN."""
     if not len(table):
@@ -106,7 +111,9 @@ def _read_ratings(
         if table.named(name):
             values = np.where((values < bottom) | (values > top), np.nan, values)
             if max(abs(bottom - low), abs(top - high)) > SAME_SCALE * (high - low):
-                text = f"{site}'s ratings of {bottom:g} to {top:g} are rescaled to {low:g} to {high:g}"
+                text = (
+                    f"{site}'s ratings of {bottom:g} to {top:g} are rescaled to {low:g} to {high:g}"
+                )
                 notes.append(Note(text, is_warning=False))
                 values = low + (values - bottom) * (high - low) / (top - bottom)
             values = values.clip(low, high)
@@ -115,10 +122,16 @@ def _read_ratings(
     if (outside := (values < low) | (values > high)).any():
         scale = f"outside the model's scale of {low:g} to {high:g}"
         # One such value may stand for "not rated". Several are another scale.
-        if len(np.unique(values[values > high])) > 1 or len(np.unique(values[values < low])) > 2 or outside.all():
+        if (
+            len(np.unique(values[values > high])) > 1
+            or len(np.unique(values[values < low])) > 2
+            or outside.all()
+        ):
             column.refuse(int(outside.argmax()), f"is {scale}")
         place = column.locate(int(outside.argmax()))
-        notes.append(Note(f"passed over {outside.sum():,} rows with a rating {scale}, such as {place}"))
+        notes.append(
+            Note(f"passed over {outside.sum():,} rows with a rating {scale}, such as {place}")
+        )
     return np.where(outside, np.nan, values)
 
 

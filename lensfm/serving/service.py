@@ -46,6 +46,7 @@ class Request:
     where: Conditions | None = None
     context: Mapping[str, Any] | None = None
     repeats: bool | None = None  # by default, as the model was fitted
+    max_repeats: int | None = None
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,9 @@ class Service:
         model, trained = self.model, self.model.index.histories.values[:1_000_000]
         if model.protocol.min_rating is not None:
             return model.protocol.min_rating
-        return float(np.median(trained) if model.is_log else relevance_threshold(trained, model.scale))
+        return float(
+            np.median(trained) if model.is_log else relevance_threshold(trained, model.scale)
+        )
 
     def ask(self, request: Request, notes: list[Note]) -> Asked:
         """Make a request's queries, from the model's own users or from a visitor's history."""
@@ -101,16 +104,22 @@ class Service:
             visitor = self._new_users(request.users, _as_row(request), notes)
             model = self.model.for_visitors(visitor, self._as_trained(ratings, notes))
             model = replace(model, other_rows=None, baskets=[])
-            model = _having_seen(model, request.users, ratings, not any(map(is_table, request.history)))
+            model = _having_seen(
+                model, request.users, ratings, not any(map(is_table, request.history))
+            )
         else:
             model = self._with_unfitted_users(request.users)
         context = context_codes(model, request.context, len(request.users))
         return Asked(model, model.queries(model.users.rows_of(request.users), context))
 
     def lists(self, request: Request, asked: Asked, notes: list[Note]) -> Iterator[Recommendations]:
-        """Yield the lists in batches of bounded size, with users and items as positions and rows."""
+        """Yield the lists in bounded batches, with users as positions and items as rows."""
         model, ids = asked.model, request.users
-        repeats = model.protocol.repeats if request.repeats is None else request.repeats
+        repeats = request.repeats
+        if repeats is None:
+            repeats = model.protocol.repeats or bool(request.max_repeats)
+        if request.max_repeats is not None and request.max_repeats < 0:
+            raise LensfmError(f"max_repeats is {request.max_repeats}: should be at least 0")
         allowed, left_out = read_candidates(
             self.model, self.lookup, request.items, request.exclude, request.where, notes
         )
@@ -119,14 +128,18 @@ class Service:
         if model.baskets:
             own = model.index.histories.items.take(model.users.rows_of(model.baskets))
             left_out.append(UserItems(model.baskets, own.entry_rows, own.indices))
-        candidates = Candidates(repeats, allowed, by_user(left_out, ids))
+        candidates = Candidates(repeats, allowed, by_user(left_out, ids), request.max_repeats)
         fallbacks = []
         for batch in recommend(model, asked.queries, request.k, candidates):
             fallbacks.append(batch.fallbacks)
             yield batch
         if len(found := np.concatenate(fallbacks)):
             first = ids[found[0]]
-            who = f"{len(found):,} of the users, such as {first!r}," if len(ids) > 1 else f"user {first!r}"
+            who = (
+                f"{len(found):,} of the users, such as {first!r},"
+                if len(ids) > 1
+                else f"user {first!r}"
+            )
             is_unknown = (asked.queries.row[found] == UNKNOWN).all()
             cause = f"does not know {who}" if is_unknown else f"knows of nothing that {who} liked"
             given = "the most rated items" if model.trending is None else "the trending items"
@@ -140,11 +153,17 @@ class Service:
 
         model = self.model
         asked = model.pairs(read_pairs(as_table(pairs, "pairs", model), model, date_format, notes))
-        scores, std = model.scorer.predict_with_std(asked) if with_std else (model.scorer.predict(asked), None)
+        scores, std = (
+            model.scorer.predict_with_std(asked)
+            if with_std
+            else (model.scorer.predict(asked), None)
+        )
         return model.predictions(scores), std
 
-    def fold_in(self, ratings: Any, users: Any, user: str | None, notes: list[Note]) -> TrainedModel:
-        """Return a model that also has the users of these ratings, or with `user` that one person."""
+    def fold_in(
+        self, ratings: Any, users: Any, user: str | None, notes: list[Note]
+    ) -> TrainedModel:
+        """Return a model that also has the users of these ratings, or the one called `user`."""
         if user is not None:
             ids, rows = [user], self._own_ratings([] if ratings is None else [ratings], notes)
         elif ratings is None or (users is not None and not len(ratings)):
@@ -169,9 +188,13 @@ class Service:
                 parts.append(read_own_ratings(table, self.model, self.lookup, self.liked, notes))
             else:
                 items = self._basket(as_ids(source, "items"), notes)
-                parts.append(Interactions(np.zeros_like(items), items, np.full(len(items), self.liked)))
+                parts.append(
+                    Interactions(np.zeros_like(items), items, np.full(len(items), self.liked))
+                )
         dates = [part.timestamp.max() for part in parts if part.timestamp is not None and len(part)]
-        return Interactions.concatenate([part.dated(max(dates)) for part in parts] if dates else parts)
+        return Interactions.concatenate(
+            [part.dated(max(dates)) for part in parts] if dates else parts
+        )
 
     def _basket(self, names: list[str], notes: list[Note]) -> Array:
         """Return the rows of items that are named by id or title, and note which they are."""
@@ -196,15 +219,19 @@ class Service:
             return new
         from lensfm.serving.inputs import read_entities
 
-        both = new.update(read_entities(as_table(table, "users", self.model), "user", self.model, notes))[0]
+        both = new.update(
+            read_entities(as_table(table, "users", self.model), "user", self.model, notes)
+        )[0]
         is_wanted = (np.arange(len(both)) < len(ids)) | (known.rows_of(both.ids) == UNKNOWN)
         return both.take(np.flatnonzero(is_wanted)) if ids else both
 
     def _as_trained(self, rows: Interactions, notes: list[Note]) -> Interactions:
-        """Treat new rows as training did its own: keep a pair's latest rating, and apply the filter."""
+        """Treat new rows as training did: keep a pair's latest rating, and apply the filter."""
         model, is_known = self.model, rows.item != UNKNOWN
         if not model.is_log and rows.take(is_known).count_repeats():
-            notes.append(Note("an item is rated more than once; its last rating is kept", is_warning=False))
+            notes.append(
+                Note("an item is rated more than once; its last rating is kept", is_warning=False)
+            )
             latest = rows.take(is_known).one_per_pair(is_log=False, by_context=True)
             rows = Interactions.concatenate([latest, rows.take(~is_known)])
         if model.protocol.min_rating is not None:
@@ -213,7 +240,7 @@ class Service:
         return replace(rows, value=np.ones(len(rows))) if is_binary else rows
 
     def _with_unfitted_users(self, ids: list[str]) -> TrainedModel:
-        """Fold in those of these users whose only rows are some that the model was not fitted on."""
+        """Fold in those of these users who have only rows that the model was not fitted on."""
         model, others = self.model, self.model.other_rows
         if others is None:
             return model
@@ -223,7 +250,9 @@ class Service:
             user = codes_of(others.user_ids, wanted)[others.rows.user]
             rows = replace(others.rows, user=user).take(user != UNKNOWN)
             with suppress(Unsupported):
-                folded = model.fold_in(self._new_users(wanted, None, []), self._as_trained(rows, []))
+                folded = model.fold_in(
+                    self._new_users(wanted, None, []), self._as_trained(rows, [])
+                )
                 folded.scorer.score_items(folded.queries(folded.users.rows_of(wanted[:1])))
                 return folded
         return model
@@ -238,7 +267,9 @@ def _as_row(request: Request) -> Any:
     return pd.DataFrame([{**request.attributes, "user": request.users[0]}])
 
 
-def _having_seen(model: TrainedModel, ids: list[str], rows: Interactions, is_basket: bool) -> TrainedModel:
+def _having_seen(
+    model: TrainedModel, ids: list[str], rows: Interactions, is_basket: bool
+) -> TrainedModel:
     """Record, in place of what was known of these users, which of their items are never listed."""
     replaced = set(ids)
     baskets = [each for each in model.baskets if each not in replaced] + (ids if is_basket else [])

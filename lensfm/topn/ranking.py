@@ -7,12 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from lensfm.core.arrays import Array, Csr, stable_order
+from lensfm.core.arrays import Array, Csr, rank_in_group, stable_order
 from lensfm.core.errors import LensfmError
 from lensfm.core.progress import progress
 from lensfm.core.threads import parallel_map, serial_blas, slices, thread_count
-from lensfm.interface.scorer import query_batches
 from lensfm.interface.queries import Queries
+from lensfm.interface.scorer import query_batches
 from lensfm.interface.trained import TrainedModel
 
 Result = TypeVar("Result")
@@ -27,6 +27,7 @@ class Candidates:
     repeats: bool = False  # whether those in the user's history may
     allowed: Array | None = None  # a mask over the items, for all users
     excluded: Csr | None = None  # further items to leave out, with a row for each query
+    max_repeats: int | None = None  # the most of a user's own items in a list
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,8 @@ class Ranker:
             np.minimum(scores, self._ceiling, out=scores)
         for items in self.left_out(rows):
             leave_out(scores, items)
+        if self.candidates.repeats and self.candidates.max_repeats is not None:
+            _keep_best(scores, own.history.distinct().items, self.candidates.max_repeats)
         return RankedBatch(rows, *top_k(scores, min(self.k, own.n_items)), is_fallback, scores)
 
 
@@ -119,6 +122,13 @@ def leave_out(scores: Array, items: Csr) -> None:
     cells = np.repeat(np.arange(0, scores.size, scores.shape[1]), items.sizes)
     cells += items.indices
     scores.ravel()[cells] = -np.inf
+
+
+def _keep_best(scores: Array, items: Csr, count: int) -> None:
+    """Leave out all of each row's items but the best few."""
+    row = items.entry_rows
+    place = rank_in_group(row, np.lexsort((items.indices, -scores[row, items.indices])))
+    leave_out(scores, items.keep(place >= count))
 
 
 def top_k(scores: Array, k: int) -> tuple[Array, Array]:

@@ -108,7 +108,14 @@ def test_the_metrics_as_tables_for_papers_and_programs(project):
         "lensfm metrics --format latex"
     )
     rows = table(project, "lensfm metrics --format csv")
-    assert rows.iloc[0].tolist() == ["my_mf", "rmse", *own.values(), True]
+    assert rows.iloc[0].tolist() == [
+        "my_mf",
+        "rmse",
+        *own.values(),
+        True,
+        "shop",
+        "random, test_fraction 0.2, seed 0",
+    ]
     assert rows.model[rows.best & (rows.metric == "catalog_ndcg_at_k")].tolist() == ["ials"]
     earlier = json.loads(project.run("lensfm metrics HEAD --format json --metric mae"))
     assert [row["model"] for row in earlier] == ["mf", "(mean rating)"]

@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
 
 from lensfm.core import machine
 
@@ -48,6 +50,59 @@ def test_a_containers_limits_are_used(tmp_path, monkeypatch, membership, files):
     monkeypatch.setattr(machine, "CGROUPS", tmp_path)
     monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "membership")
     assert (machine.usable_cores.__wrapped__(), machine.free_memory()) == (1, 2000)
+
+
+def run_python(script):
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+
+
+def test_a_fit_runs_in_a_thread_after_the_main_thread_has_returned():
+    done = run_python("""
+import threading, lensfm
+ratings = lensfm.generate(60_000, 600, 500)[0]
+def work():
+    threading.main_thread().join()
+    print(len(lensfm.fit(ratings, solver="als", features=["user", "item"], epochs=1).users))
+threading.Thread(target=work).start()
+""")
+    assert done.stdout == "600\n", done.stderr
+
+
+def test_solvers_that_are_loaded_in_threads_leave_numbas_settings_alone():
+    done = run_python("""
+import importlib, numba
+from concurrent.futures import ThreadPoolExecutor
+before = dict(vars(numba.config))
+import lensfm.core.simd
+names = ["fm.kernels.sgd", "fm.kernels.least_squares", "ease.kernels"]
+list(ThreadPoolExecutor(3).map(importlib.import_module, [f"lensfm.models.{n}" for n in names]))
+print([key for key, value in before.items() if getattr(numba.config, key) != value])
+""")
+    assert done.stdout == "[]\n", done.stderr
+
+
+def test_the_bounds_on_numba_and_duckdb_are_the_tested_ones():
+    needs = [Requirement(each) for each in metadata.requires("lensfm")]
+    allowed = {each.name: each.specifier for each in needs}
+    major, minor, _ = metadata.version("numba").split(".")
+    assert f"{major}.{minor}.0" in allowed["numba"]
+    assert f"{major}.{int(minor) + 1}.0" not in allowed["numba"]
+    assert "2.0.0" not in allowed["duckdb"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
+def test_a_fit_past_the_limit_on_the_address_space_is_refused():
+    done = run_python("""
+import resource, lensfm, numpy, pandas, psutil
+rows = numpy.arange(300_000)
+events = pandas.DataFrame({"user": rows // 6, "item": rows % 7919})
+entry = {"solver": "ease", "features": ["history"]}
+lensfm.fit(events[:600].assign(item=lambda rows: rows.item % 50), **entry)
+limit = psutil.Process().memory_info().vms + 200_000_000
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+lensfm.fit(events, **entry)
+""")
+    assert "LensfmError: this fit needs about" in done.stderr
 
 
 def run_kernel(cache, **environment):

@@ -42,7 +42,7 @@ def with_ratings(values):
 def test_a_placeholder_is_refused_until_missing_or_scale_settles_it(tmp_path, values, odd):
     text = with_ratings(values).to_csv(index=False)
     with pytest.raises(
-        LensfmError, match=f"line {values.index(odd) + 2}.*`missing: .{odd}.` or `scale:`"
+        LensfmError, match=f"line {values.index(odd) + 2}.*`missing: .{odd}.` or `scale: "
     ):
         read(tmp_path, text)
     assert read(tmp_path, text, missing=[odd]).ratings.value.tolist() == [
@@ -152,22 +152,22 @@ def test_a_table_whose_other_id_column_fits_is_refused_until_columns_settles_it(
 def test_the_assumed_order_of_a_headerless_file_is_printed_with_its_cure(tmp_path):
     text = "B01,ANN,1.0,1300000000\nB02,BOB,2.0,1300000001\n"
     assert (
-        "read as user, item, rating, timestamp; if that is wrong, set `names:`"
+        "read as user, item, rating, timestamp; if that is wrong, correct `ratings: {names: ["
         in read(tmp_path, text).notes[0]
     )
     swapped = read(tmp_path, text, ratings={"names": ["item", "user", "rating", "timestamp"]})
     assert swapped.users["user"] == ["ANN", "BOB"]
 
 
-def test_dataset_yml_is_read_and_a_spreadsheet_is_named_as_not_used(tmp_path):
+def test_dataset_yml_is_read_and_a_file_of_another_kind_is_named_as_not_used(tmp_path):
     for name, text in {
         "ratings.csv": RATED,
         "dataset.yml": "scale: [0, 9]",
-        "items.xlsx": "",
+        "items.pdf": "",
     }.items():
         (tmp_path / name).write_text(text)
     dataset = read_source(tmp_path, read_descriptor(tmp_path))
-    assert dataset.scale == (0, 9) and "items.xlsx is not used" in dataset.notes[-1]
+    assert dataset.scale == (0, 9) and "items.pdf is not used" in dataset.notes[-1]
 
 
 LOG = "time,visitorid,event,itemid,quantity\n10,7,purchase,a,2\n20,8,view,b,1\n30,7,View,a,-1\n"
@@ -259,7 +259,7 @@ def test_a_column_called_time_may_be_a_context(tmp_path):
 )
 def test_stray_quotes_name_the_setting_that_reads_them(tmp_path, name, text, line, layout, title):
     with pytest.raises(
-        LensfmError, match=f"{name}, line {line}: a quote.*`{next(iter(layout))}:"
+        LensfmError, match=f"{name}, line {line}: a quote.*`items: {{{next(iter(layout))}:"
     ) as caught:
         items_of(tmp_path, text, name)
     assert str(caught.value).startswith(str(tmp_path)) and "/table" not in str(caught.value)
@@ -277,7 +277,7 @@ def test_a_late_row_with_many_more_fields(tmp_path):
     ['5,"A Game",play,2.5,0\n6,"A Game",buy,1.0,0\n', "2,-1.5,99,4.0,99,1\n3,0.5,2,99,8,1\n"],
 )
 def test_a_headerless_table_of_other_columns_names_the_cures(tmp_path, text):
-    with pytest.raises(LensfmError, match=r"one row for each rating.*`names:`"):
+    with pytest.raises(LensfmError, match=r"one row for each rating.*`ratings: {names: "):
         read(tmp_path, text)
 
 
@@ -285,10 +285,10 @@ def test_a_headerless_table_of_other_columns_names_the_cures(tmp_path, text):
     ("change", "advice"),
     [
         ({"timestamp": "01/02/2024"}, "write dates as"),
-        ({"rating": "1,234"}, "thousands mark$"),
-        ({"rating": [1, 2, 3, 4, 5] * 9 + [1, 2, 999]}, "pass `missing=` or `scale=`"),
-        ({"user": None}, "pass `skip_incomplete_rows=`"),
-        ({"userId": 1, "user_id": 2}, "keep one$"),
+        ({"rating": "1,234"}, "pass `decimal='.'` or"),
+        ({"rating": [1, 2, 3, 4, 5] * 9 + [1, 2, 999]}, "pass `missing=.999.` or `scale=.1, 999.`"),
+        ({"user": None}, "pass `skip_incomplete_rows=True`"),
+        ({"userId": 1, "user_id": 2}, "pass `columns={.user.: .userId.}` or"),
     ],
 )
 def test_python_is_never_advised_to_edit_dataset_yaml(change, advice):

@@ -24,6 +24,12 @@ BODY = "".join(",".join(map(str, row)) + "\n" for row in ROWS)
 CLEAN = ",".join(NAMES) + "\n" + BODY
 FRAME = pd.DataFrame(ROWS, columns=NAMES)
 
+
+def as_workbook(frame):
+    frame.to_excel(content := io.BytesIO(), index=False, startrow=2)
+    return content.getvalue()
+
+
 SAME_AS_CLEAN = {
     "ratings.csv": CLEAN,
     "Ratings.CSV": "UserID,movie_id,Score,Date\n" + BODY,
@@ -32,6 +38,10 @@ SAME_AS_CLEAN = {
     "ratings.csv.gz": gzip.compress(CLEAN.encode()),
     "ratings.jsonl": FRAME.to_json(orient="records", lines=True),
     "ratings.parquet": FRAME.to_parquet(),
+    "ratings.json": FRAME.to_json(orient="records", indent=2),
+    "ratings.xlsx": as_workbook(FRAME),
+    "shop.inter": "user_id:token\titem_id:token\trating:float\ttimestamp:float\n"
+    + BODY.replace(",", "\t"),
     "ratings.parquet.gz": gzip.compress(FRAME.to_parquet()),
 }
 SPELLINGS = {
@@ -85,7 +95,7 @@ FAULTS = {
     "has no rows": "user,item,rating\n",
     "no item column": "user,rating\n1,2\n",
     "'my_score' may be one.*`columns: {rating: my_score}`": "user,item,my_score\n1,2,3\n",
-    "'1.23457E.11' is an id that a spreadsheet rounded": "user,item\n1,1.23457E+11\n",
+    "'1.23457E.11' is an id that was rounded": "user,item\n1,1.23457E+11\n",
     "line 5, column 'rating': 'inf' is not a number": CLEAN + "8,1,inf,1700000000\n",
     "line 5, column 'rating': '1e999' is not a finite": CLEAN + "8,1,1e999,1700000000\n",
     "line 7, column 'rating': is empty": CLEAN + "\n\n8,1,,1700000000\n",
@@ -96,9 +106,9 @@ FAULTS = {
     "line 5, column 'rating': 'x'": 'user,item,rating,note\n1,1,1,"a\n\nb"\n1,2,x,c\n',
     "column 'rating'.*swapped": "1,2,881250949,3\n1,3,881250950,4\n",
     "'score' and 'stars' could each be": "user,item,score,stars\n1,2,3,4\n",
-    "none of the columns.*`columns:`": "who,what,how\na,b,3\n",
-    "'1,234'.*`decimal:`": "user;item;rating\n1;2;1,234\n",
-    "line 2: the text is not utf-8.*`encoding:`": CLEAN.encode("latin-1"),
+    "none of the columns.*{columns: {user: who, item: what}}`": "who,what,how\na,b,3\n",
+    "'1,234'.*`decimal: ": "user;item;rating\n1;2;1,234\n",
+    "line 2: the text is not utf-8.*{encoding: cp1252}`": CLEAN.encode("latin-1"),
     "line 5: a quote is not closed": CLEAN + '8,"1,3,1700000000\n' + BODY,
     "line 303: more fields than columns": CLEAN + BODY * 99 + "1,1,1,1\n1,2,3,4,5,6,7,8\n",
 }
@@ -111,7 +121,9 @@ def test_a_fault_is_named(tmp_path, message):
     assert "ratings.csv" in str(caught.value) and "\n" not in str(caught.value)
 
 
-@pytest.mark.parametrize("name", ["ratings.csv.gz", "ratings.parquet", "ratings.jsonl"])
+@pytest.mark.parametrize(
+    "name", ["ratings.csv.gz", "ratings.parquet", "ratings.jsonl", "ratings.json", "ratings.xlsx"]
+)
 def test_a_file_that_is_cut_short(tmp_path, name):
     with pytest.raises(LensfmError, match=f"{name}.* can't be read"):
         read_files(tmp_path, {name: SAME_AS_CLEAN[name][:-20]})

@@ -78,11 +78,13 @@ def test_unshuffled_folds_are_runs_of_the_file_and_the_first_are_longer(count, f
 
 
 @given(seeds)
-def test_last_takes_each_users_last_event_and_the_file_breaks_ties(seed):
+def test_last_takes_each_users_last_event_and_the_file_may_break_ties(seed):
     rows = random_rows(seed, 40).assign(timestamp=lambda rows: rows.timestamp // 10)
     several = rows[rows.groupby("user").user.transform("size") > 1]
     expected = several.sort_values("timestamp", kind="stable").groupby("user").tail(1).index
-    assert np.flatnonzero(parts_of(rows, method="last").test).tolist() == sorted(expected)
+    assert np.flatnonzero(parts_of(rows, method="last", ties="file").test).tolist() == sorted(
+        expected
+    )
 
 
 @given(seeds, st.floats(0.1, 0.6), st.sampled_from(["user_random", "user_temporal"]))
@@ -188,3 +190,17 @@ def test_a_later_purchase_changes_no_training_row_and_is_no_discovery():
     assert holdout.training().ratings.timestamp.tolist() == [0, 1, 2, 3]
     assert evaluated(holdout, POPULAR).test.n_relevant.tolist() == [1]
     assert evaluated(holdout, POPULAR, repeats=True).test.n_relevant.tolist() == [2]
+
+
+def test_a_given_pair_in_another_context_is_another_rating(tmp_path):
+    files = {"ratings.csv": "user,item,rating,device\na,x,1,tv\nb,x,2,tv\n"}
+
+    def split(test):
+        tables = files | {"test.csv": f"user,item,rating,device\n{test}\n"}
+        return Holdout.of(
+            encode(read_files(tmp_path, tables, context=["device"])), Split(method="given")
+        )
+
+    assert split("a,x,5,phone").test.value.tolist() == [5]
+    with pytest.raises(LensfmError, match="also in training"):
+        split("a,x,5,tv")

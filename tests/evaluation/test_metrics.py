@@ -1,11 +1,11 @@
 """The metrics, against scikit-learn, trec_eval and brute force."""
 
+import warnings
 from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pytest
-import pytrec_eval
 from helpers import IDS, evaluated, features_of, holdout_of
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,13 +13,17 @@ from sklearn.metrics import mean_absolute_error, ndcg_score, root_mean_squared_e
 
 import lensfm
 from lensfm.core.arrays import Csr
+from lensfm.data.splits import Split
 from lensfm.evaluation import catalog, diagnostics
 from lensfm.evaluation.bootstrap import bootstrap
 from lensfm.evaluation.graded import GradedLists
-from lensfm.evaluation.metrics import value_of
-from lensfm.evaluation.scores import summarise, values_of
+from lensfm.evaluation.metrics import METRICS, value_of
+from lensfm.evaluation.scores import read_scores, summarise, values_of
 from lensfm.evaluation.settings import Evaluation
-from lensfm.topn.ranking import RankedBatch, top_k
+from lensfm.features.holdout import Holdout
+from lensfm.interface.metric import Metric, Needs
+from lensfm.pipeline.scoring import evaluate_baselines
+from lensfm.topn.ranking import top_k
 
 MF = {"solver": "sgd", "features": IDS}
 TREC_NAMES = {
@@ -40,15 +44,14 @@ def ranked(name, ratings, scores, k=10, users=None):
 def catalog_metrics(scores, relevant, k):
     scores, settings = np.float32(scores), Evaluation(k=k)
     top = top_k(scores, min(max(settings.cutoffs.values()), scores.shape[1]))
-    positions = catalog.positions_of_batch(
-        RankedBatch(None, *top, None, scores), Csr.from_lists(relevant)
-    )
+    positions = catalog.positions_of_lists(scores, top[1], Csr.from_lists(relevant))
     found = catalog.list_metrics(positions, np.array([*map(len, relevant)]), settings)
     return {name: value_of(name, each) for name, each in found.items()}
 
 
 @given(st.integers(0, 9999), st.integers(1, 12), st.integers(13, 40))
 def test_the_catalogue_metrics_are_trec_evals(seed, first, second):
+    pytrec_eval = pytest.importorskip("pytrec_eval", reason="it has no wheel for Linux on ARM")
     rng = np.random.default_rng(seed)
     scores = rng.permuted(np.tile(np.arange(30.0), (8, 1)), axis=1)
     relevant = [rng.choice(30, rng.integers(1, 15), replace=False).tolist() for _ in scores]
@@ -203,9 +206,10 @@ def test_novelty_and_capped_recall(judged):
     assert capped.value["catalog_recall_at_k"] == pytest.approx(expected)
 
 
-def test_the_baselines_are_those_of_the_mean_and_of_random_scores(judged):
+def test_the_baselines_are_those_of_the_mean_and_of_random_scores(judged, tmp_path):
     found, train, test = judged
-    baselines = {label: values_of(own) for label, own in diagnostics.baselines(found).items()}
+    evaluate_baselines(found.test.holdout, found.test.settings, tmp_path)
+    baselines = {own.model: own.summary for own in map(read_scores, tmp_path.iterdir())}
     mean = np.full(len(test), train.rating.mean())
     expected = {
         "rmse": root_mean_squared_error(test.rating, mean),
@@ -253,3 +257,75 @@ def test_past_the_limit_every_model_is_judged_on_the_same_sample_of_users(made_u
     sampled = first[1] > 0
     assert 30 < sampled.sum() <= 50 and (first[1] == second[1]).all()
     assert first[0, sampled] == pytest.approx(whole[0, sampled])
+
+
+def test_a_pair_that_is_tested_in_several_contexts_counts_once_with_its_latest_rating():
+    rng, count = np.random.default_rng(0), 4000
+    columns = (rng.integers(top, size=count) for top in (40, 25, 4, 2))
+    rows = pd.DataFrame(dict(zip([*IDS, "site", "rating"], columns, strict=True)))
+    rows = rows.drop_duplicates([*IDS, "site"]).assign(timestamp=lambda own: range(len(own)))
+    is_test = (rows.user + rows.item) % 3 == 0
+    found = evaluated(holdout_of(features_of(rows, context=["site"]), is_test), MF, k=3)
+    latest, model = rows[is_test].drop_duplicates(IDS, keep="last"), lensfm.Model(found.model)
+    expected = []
+    for user, own in latest.groupby("user"):
+        scores = model.scores(user).iloc[0].drop(rows.item[~is_test & (rows.user == user)].unique())
+        liked, tied = scores.index.isin(own.item[own.rating == 1]), np.zeros(len(scores))
+        if liked.any():
+            pairs = (liked, scores), (liked, tied), (own.rating, scores[own.item])
+            expected.append([ndcg_score([gains], [order], k=3) for gains, order in pairs])
+    chance = values_of(diagnostics.random_order(found.model, found.test))["catalog_ndcg_at_k"]
+    values = [found.value("catalog_ndcg_at_k"), chance, found.value("ndcg_at_k")]
+    assert values == pytest.approx(np.mean(expected, axis=0), abs=1e-6)
+
+
+def test_outside_lists_are_judged_by_weights_and_ties_as_in_the_pipeline(made_up):
+    log = made_up[0].rename(columns={"rating": "weight"})
+    is_test = np.arange(len(log)) % 5 == 0
+    holdout = holdout_of(features_of(log, weights="weight"), is_test)
+    found = evaluated(holdout, {"solver": "popularity"}, relevance_threshold=5)
+    scores = (
+        lensfm.Model(found.model).scores(log.user.unique()).stack().rename("score").reset_index()
+    )
+    test, train = log[is_test], log[~is_test]
+    outside = lensfm.evaluate(scores, test, train, relevance_threshold=5).value
+    assert outside.to_dict() == pytest.approx(values_of(found.statistics()), abs=1e-6)
+    hits_first = pd.concat([test[IDS][test.item.isin(train.item)], scores[IDS]]).assign(score=1.0)
+    chance = values_of(diagnostics.random_order(found.model, found.test))["catalog_ndcg_at_k"]
+    tied = lensfm.evaluate(hits_first, test, train, relevance_threshold=5).value
+    assert tied["catalog_ndcg_at_k"] == pytest.approx(chance, abs=1e-6)
+    with pytest.raises(lensfm.LensfmError, match="no `rating` or `weight` column"):
+        lensfm.evaluate(scores, test[IDS], relevance_threshold=5)
+    with pytest.raises(lensfm.LensfmError, match="the item '01' for '1'"):
+        lensfm.evaluate(scores.assign(item=scores.item.map("{:02}".format)), test, train)
+
+
+def test_a_metric_that_is_no_sum_over_users_gets_intervals_too(monkeypatch):
+    class Highest(Metric):
+        def resampler(self, statistics):
+            return lambda weights: np.column_stack(
+                [((weights > 0) * each[0]).max(1) for each in statistics]
+            )
+
+    monkeypatch.setitem(METRICS, "highest", Highest(label="", group="", needs=Needs.PREDICTIONS))
+    estimate = bootstrap({"a": {"highest": np.array([range(100), np.ones(100)])}})["a"]["highest"]
+    assert estimate.value == estimate.interval[1] == 99 > estimate.interval[0] > 90
+
+
+def test_discovery_is_the_ndcg_without_repeats_also_for_outside_lists():
+    log = lensfm.generate_log(3000, 150, 80)[0].dropna()
+    holdout, entry = Holdout.of(features_of(log), Split(method="temporal")), {"solver": "repeat"}
+    both, plain = (evaluated(holdout, entry, repeats=each) for each in (True, False))
+    name, test = "catalog_discovery_ndcg_at_k", log[holdout.parts.test]
+    assert (
+        both.value(name) == pytest.approx(plain.value("catalog_ndcg_at_k"))
+        and plain.value(name) is None
+    )
+    chance = [values_of(diagnostics.random_order(each.model, each.test)) for each in (both, plain)]
+    assert chance[0][name] == chance[1]["catalog_ndcg_at_k"]
+    with warnings.catch_warnings(action="ignore"):
+        lists = (
+            lensfm.Model(both.model).recommend(test.customer.unique(), k=80).drop(columns="rank")
+        )
+    outside = lensfm.evaluate(lists, test, log[holdout.parts.train], repeats=True).value
+    assert outside.to_dict() == pytest.approx(values_of(both.statistics()), abs=1e-6)

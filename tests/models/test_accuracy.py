@@ -7,7 +7,7 @@ from helpers import DEFAULTS, IDS, evaluated, features_of, holdout_of, rmse
 
 import lensfm
 from lensfm.data.splits import Split
-from lensfm.evaluation.diagnostics import RANDOM_ORDER, baselines, training_counts
+from lensfm.evaluation.diagnostics import random_order, training_counts
 from lensfm.evaluation.scores import values_of
 from lensfm.features.holdout import Holdout
 
@@ -46,7 +46,9 @@ def test_the_tutorial_mf(ml100k_features):
     entry |= {"learning_rate": 0.01, "anneal": False, "regularization": 0.5, "shrinkage": 0}
     summary, found = run(ml100k_features, entry, Split())
     assert summary["rmse"] == pytest.approx(1.08, abs=0.02)
-    assert values_of(baselines(found)[RANDOM_ORDER])["ndcg"] == pytest.approx(0.916, abs=0.002)
+    assert values_of(random_order(found.model, found.test))["ndcg"] == pytest.approx(
+        0.916, abs=0.002
+    )
 
 
 def test_the_ranking_models_far_outrank_popularity_and_their_blend_is_best(ml100k_features):
@@ -71,7 +73,9 @@ def test_bayes_fm_beats_the_baseline_on_the_unrated_items_of_random_splits(ml100
 def test_rank_fm_ranks_items_that_training_never_saw(ml100k_frames):
     ratings, items, users = ml100k_frames
     is_new = ratings.item.astype(int) % 10 == 0
-    model = lensfm.fit(ratings[~is_new], items, users, **DEFAULTS["rank_fm"])
+    model = lensfm.fit(
+        ratings[~is_new], items, users, **DEFAULTS["rank_fm"], split={"method": "random"}
+    )
     test, new = ratings[is_new], ratings.item[is_new].unique()
     lists = model.recommend(test.user.unique(), items=new)
     at_random = lists.assign(item=np.random.default_rng(0).choice(new, len(lists)))
@@ -80,7 +84,7 @@ def test_rank_fm_ranks_items_that_training_never_saw(ml100k_frames):
 
 
 def test_a_dislike_pushes_similar_films_down(ml100k_frames):
-    model = lensfm.fit(*ml100k_frames, **DEFAULTS["blend"])
+    model = lensfm.fit(*ml100k_frames, **DEFAULTS["blend"], split={"method": "random"})
     favourites = pd.DataFrame({"title": ["Toy Story", "Fargo", "Casablanca"], "rating": 5})
     alike = model.similar("Scream (1996)").item
 

@@ -7,20 +7,21 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import IDS, evaluated, features_of, holdout_of, rmse
+from helpers import IDS, evaluated, features_of, holdout_of
 
 import lensfm
 from lensfm.data.splits import Split
-from lensfm.evaluation.settings import Evaluation
 from lensfm.evaluation.predictions import Predictions
+from lensfm.evaluation.settings import Evaluation
 from lensfm.evaluation.testset import TestSet
 from lensfm.features.holdout import Holdout
 from lensfm.interface.training_data import TrainingData
-from lensfm.models.fitting.iterative import to_scorer
-from lensfm.models.registry import SOLVERS, parse_entry
 from lensfm.models.fitting.training import train
+from lensfm.models.registry import SOLVERS, parse_entry
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(does not know|mean nothing)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(does not know|mean nothing|most rated|fitted without order)"
+)
 
 ATTRIBUTES = [*IDS, "user_attributes", "item_attributes"]
 EVERYTHING = [*ATTRIBUTES, "history", "audience", "user_count", "item_count", "day", "session"]
@@ -34,10 +35,12 @@ ENTRIES = {
     "ials": {"solver": "ials", "features": IDS, "rank": 6},
     "popularity": {"solver": "popularity", "features": ["item"]},
     "repeat": {"solver": "repeat"},
+    "trending": {"solver": "trending"},
+    "mean": {"solver": "mean"},
     "ease": {"solver": "ease", "features": ["history", "recent"]},
     "softmax": {
         "solver": "softmax",
-        "features": ["item", "item_attributes", "user_attributes", "history", "recent"],
+        "features": ["item", "item_attributes", "user_attributes", "history", "recent", "trend"],
         "rank": 7,
         "epochs": 20,
     },
@@ -47,6 +50,7 @@ ENTRIES["list_blend"] = {
     "members": [ENTRIES[n] for n in ("softmax", "ease", "ials")],
 }
 ENTRIES["rating_blend"] = {"solver": "blend", "members": [ENTRIES["mf"], ENTRIES["als"]]}
+IMPERSONAL = ("popularity", "repeat", "trending", "mean")
 OTHER_VALUES = {
     "epochs": 3,
     "seed": 1,
@@ -75,19 +79,22 @@ OTHER_VALUES = {
     "dropout": 0.6,
     "query_length": 9,
     "negatives": 10,
-    "task": "next",
+    "task": "future",
     "max_history": 3,
 }
 
 
 def ranks_only(entry):
-    return not parse_entry(entry).predicts_ratings
+    return not all(
+        parse_entry(each).predicts_ratings or each["solver"] == "mean"
+        for each in entry.get("members", [entry])
+    )
 
 
 def quick(entry):
     if "members" in entry:
         return entry | {"members": list(map(quick, entry["members"]))}
-    return entry if entry["solver"] == "ease" else entry | {"epochs": 3}
+    return entry if entry["solver"] in ("ease", "trending", "mean") else entry | {"epochs": 3}
 
 
 @pytest.fixture(params=ENTRIES)
@@ -99,24 +106,31 @@ def test_every_solver_is_here():
     assert {entry["solver"] for entry in ENTRIES.values()} == set(SOLVERS)
 
 
-def test_it_learns(entry, made_up):
-    ratings, items, users = made_up
-    test = ratings.sample(frac=0.2, random_state=0)
-    model = lensfm.fit(ratings.drop(test.index), items, users, **entry)
-    if ranks_only(entry):
-        hits = model.recommend(test.user.unique()).merge(test, on=IDS)
-        assert len(hits) > 2 * len(test) * 10 / 150
-    else:
-        assert rmse(model.predict(test), test.rating) < 0.9 * test.rating.std()
+def test_the_checks_that_a_plugins_author_can_run(entry):
+    lensfm.check_recommender(**entry, is_personal=entry["solver"] not in IMPERSONAL)
 
 
-def test_unknown_ids_get_finite_predictions(entry, made_up):
-    pairs = pd.DataFrame({"user": ["new", "other", 1, "new"], "item": [1, 1, "new", "new"]})
-    predictions = lensfm.fit(*made_up, **entry).predict(pairs)
-    assert np.isfinite(predictions).all() and predictions[0] == predictions[1]
+@pytest.mark.parametrize(
+    "entry",
+    [{"solver": name} for name in IMPERSONAL]
+    + [
+        {"solver": "sgd", "features": ["item"]},
+        {"solver": "softmax", "features": ["item"], "epochs": 9},
+    ],
+)
+def test_a_model_that_ignores_the_user_does_not_learn(entry):
+    with pytest.raises(lensfm.LensfmError, match="fails it_learns"):
+        lensfm.check_recommender(**entry)
+
+
+def test_help_shows_a_solvers_keys(entry):
+    text = lensfm.solver(entry["solver"]).__doc__
+    assert all(key in text for key in type(parse_entry(entry)).model_fields)
 
 
 def test_scores_predictions_and_lists_agree(entry, made_up):
+    if entry["solver"] == "mean":
+        pytest.skip("its lists are the fallback's")
     model = lensfm.fit(*made_up, **entry)
     scores, top = model.scores([3, 4]).stack(), model.recommend([3, 4], k=5)
     pairs = scores.index.to_frame()
@@ -159,7 +173,7 @@ def test_a_new_process_gives_the_same_predictions(made_up, tmp_path):
 @pytest.mark.parametrize("name", ["mf", "als", "gibbs", "poly2", "ials", "ease", "softmax"])
 def test_each_key_has_an_effect(name, made_up):
     def outcome(entry):
-        model = lensfm.fit(*made_up, **entry)
+        model = lensfm.fit(*made_up, **entry, split={"method": "random"})
         return model.predict(made_up[0][:50]).tolist(), model.curve.to_json()
 
     idle = {"features", "solver", "max_floats_per_rating", *["seed"] * (name == "ease")}
@@ -179,9 +193,11 @@ def test_asking_for_the_weights_does_not_change_the_fit(name, made_up):
     data = TrainingData(features_of(*made_up))
     solver = parse_entry(ENTRIES[name]).resolve(data)
     pairs = lensfm.fit(*made_up, **ENTRIES["mf"]).trained.pairs(data.dataset.ratings)
-    watched = [to_scorer(epoch.weights(), data) for epoch in solver.run(data)]
+    watched = [solver.to_scorer(epoch.weights(), data) for epoch in solver.run(data)]
     *_, last = solver.run(data)
-    assert (watched[-1].predict(pairs) == to_scorer(last.weights(), data).predict(pairs)).all()
+    assert (
+        watched[-1].predict(pairs) == solver.to_scorer(last.weights(), data).predict(pairs)
+    ).all()
     assert (watched[0].predict(pairs) != watched[-1].predict(pairs)).any()
 
 
@@ -198,16 +214,6 @@ def test_a_validation_curve_shows_overfitting_and_changes_no_prediction(made_up)
 def test_a_ranking_model_stops_at_its_highest_validation_ndcg(made_up):
     model = lensfm.fit(*made_up, **ENTRIES["softmax"], early_stopping=True, patience=3)
     assert model.trained.training["epochs"] == model.curve.validation.idxmax() + 1
-
-
-def test_the_contributions_sum_to_the_score(entry, made_up):
-    if entry["solver"] == "poly2":
-        with pytest.raises(lensfm.LensfmError, match="can't explain"):
-            lensfm.fit(*made_up, **entry).explain(3, 1)
-        return
-    model = lensfm.fit(*made_up, **entry)
-    for user, item, score, _ in model.recommend([3, 50], k=2).itertuples(index=False):
-        assert model.explain(user, item).contribution.sum() == pytest.approx(score, abs=1e-4)
 
 
 def test_both_vector_widths_give_the_same_models(made_up, tmp_path):
@@ -230,7 +236,8 @@ def test_no_test_rating_or_other_test_pair_reaches_a_prediction(entry, made_up):
     test = np.random.default_rng(0).random(len(ratings)) < 0.2
     strangers = ratings[:40].assign(user=range(-40, 0), item=range(1000, 1040), rating=6)
     changed = pd.concat([ratings.assign(rating=np.where(test, 1, ratings.rating)), strangers])
-    expected = lensfm.fit(ratings[~test], items, users, **entry).predict(ratings[test])
+    expected = lensfm.fit(ratings[~test], items, users, **entry, split={"method": "random"})
+    expected = expected.predict(ratings[test])
     for table in (ratings, changed):
         mask = np.append(test, np.ones(len(table) - len(test), bool))
         found = evaluated(holdout_of(features_of(table, items, users), mask), entry)

@@ -50,7 +50,7 @@ def test_a_changed_param_reruns_one_model_and_dvc_tells_the_truth(project):
 
 
 def test_a_rerun_on_another_thread_count_changes_no_byte(project):
-    assert len(project.repro("--force --no-run-cache", NUMBA_NUM_THREADS="1", LC_ALL="C")) == 10
+    assert len(project.repro("--force --no-run-cache", NUMBA_NUM_THREADS="1", LC_ALL="C")) == 11
     assert project.run("git status --porcelain") == ""
 
 
@@ -94,9 +94,23 @@ def test_a_bad_param_is_one_line_and_leaves_nothing(project, change, message):
     assert project.run("git status --porcelain").replace(" M dvc.lock\n", "") == " M params.yaml\n"
 
 
-def test_a_model_name_with_a_space(project):
-    project.set(models={"my mf": SMALL_MODELS["mf"]})
-    assert "the name 'my mf' should be" in project.refuses("dvc repro")
+@pytest.mark.parametrize("name", ["my mf", "2fm"])
+def test_a_model_name_that_dvc_could_not_set(project, name):
+    project.set(models={name: SMALL_MODELS["mf"]})
+    assert f"the name '{name}' should be" in project.refuses("dvc repro")
+
+
+def test_printed_counts_are_of_the_rows_used_and_nanoseconds_are_read(project, made_up):
+    source = project.root / "data/sources/shop"
+    pd.concat([made_up[0]] * 3).to_csv(source / "ratings.csv", index=False)
+    (source / "items.csv").unlink()
+    made_up[1].assign(
+        added=pd.Timestamp("2024-01-01") + pd.to_timedelta(range(150), "ns")
+    ).to_parquet(source / "items.parquet")
+    printed = project.run("dvc repro train@mf")
+    assert (
+        "4,800 training rows, 1,200 test rows" in printed and "mf: fitted on 4,800 rows" in printed
+    )
 
 
 def test_one_rating_is_too_few(project):

@@ -1,18 +1,18 @@
 """A project's pin of lensfm, its place in a git repository, and its own models."""
 
+import json
 import shutil
 import subprocess
 import sys
+import tarfile
 
 import pytest
 import yaml
 from helpers import PLUGIN, ROOT, SMALL_MODELS, Workspace
 
 
-def test_a_project_holds_no_code_and_refuses_another_lensfm_until_it_is_pinned(project):
-    assert [path.name for path in project.root.rglob("*.py") if ".dvc" not in path.parts] == [
-        "__init__.py"
-    ]
+def test_a_project_holds_no_library_and_refuses_another_lensfm_until_it_is_pinned(project):
+    assert {path.parent.name for path in project.root.rglob("*.py")} == {"plugins", "stages"}
     requirements = project.root / "requirements.txt"
     pinned = requirements.read_text()
     requirements.write_text(pinned.replace("code: ", "code: 0") + "pandas\n")
@@ -23,16 +23,76 @@ def test_a_project_holds_no_code_and_refuses_another_lensfm_until_it_is_pinned(p
     assert {"download", "train@mf", "report"} <= project.repro()
 
 
-def test_a_project_with_a_copy_of_the_code_gets_the_upgrade_step(project):
-    for name in ("lensfm", "stages"):
-        (project.root / name).mkdir()
-        (project.root / name / "__init__.py").touch()
-    project.run("git rm -r requirements.txt plots plugins")
-    project.commit()
-    steps = project.refuses("lensfm metrics").split("`")[1::2]
-    for step in steps:
-        project.run(step)
-    assert len(steps) == 3 and "mf" in project.run("lensfm metrics")
+def test_a_project_of_0_2_upgrades_and_keeps_its_own_stages(project):
+    project.run("git rm -r stages")
+    shutil.rmtree(project.root / "stages", ignore_errors=True)
+    shutil.copy(ROOT / "tests/pipeline/dvc-0.2.yaml", project.root / "dvc.yaml")
+    project.run(
+        "dvc stage add -n mine -d metrics/summary.json -o mine.json "
+        "cp metrics/summary.json mine.json"
+    )
+    project.run("lensfm pin")
+    assert "mine" in project.repro() and project.json("mine.json") == project.json()
+    upgraded = (project.root / "dvc.yaml").read_text()
+    assert "stages/train.py" in upgraded and "(mean rating)" in project.run("lensfm metrics")
+    project.run("lensfm pin")
+    assert (project.root / "dvc.yaml").read_text() == upgraded
+
+
+def test_pin_merges_lensfms_changes_with_the_users(project):
+    script, pipeline = project.root / "stages/split.py", project.root / "dvc.yaml"
+    new_script, originals = script.read_text(), project.json("stages/.originals.json")
+    old_script = new_script.replace("Filter the rows", "An older docstring")
+    old_pipeline = pipeline.read_text().replace("outs: [data/split]", "outs: [data/old]")
+    originals |= {"stages/split.py": old_script, "dvc.yaml": old_pipeline}
+    (project.root / "stages/.originals.json").write_text(json.dumps(originals))
+    script.write_text(old_script + "# mine\n")
+    pipeline.write_text(old_pipeline.replace("params: [split]", "params: [split, tune]  # mine"))
+    project.run("lensfm pin")
+    stage = yaml.safe_load(pipeline.read_text())["stages"]["split"]
+    assert (stage["params"], stage["outs"]) == (["split", "tune"], ["data/split"])
+    assert script.read_text() == new_script + "# mine\n" and "# mine" in pipeline.read_text()
+
+    (project.root / "stages/.originals.json").write_text(json.dumps(originals))
+    script.write_text(old_script.replace("An older", "My own"))
+    assert "conflict" in project.refuses("lensfm pin") and "My own docstring" in script.read_text()
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """A git repository with lensfm in a subfolder, and secrets that git does not track."""
+    root = tmp_path_factory.mktemp("checkout") / "inner"
+    for name in Workspace(ROOT).run("git ls-files --cached --others --exclude-standard").split():
+        if (ROOT / name).is_file():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, root / name)
+    Workspace(root.parent).run("git init")
+    Workspace(root.parent).commit()
+    for name in (".dvc/config.local", ".dvc/cache/files/ab", "mine.csv", "plugins/secret.py"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text("secret")
+    return Workspace(root)
+
+
+def test_the_sdist_holds_only_what_git_tracks(checkout, tmp_path):
+    checkout.run(f"python -m build --sdist --no-isolation --outdir {tmp_path}")
+    with tarfile.open(next(tmp_path.iterdir())) as archive:
+        names = {name.partition("/")[2] for name in archive.getnames()}
+    assert names - {"PKG-INFO"} == set(checkout.run("git ls-files").split())
+
+
+def test_pip_installs_the_pin_of_a_local_git_repository(checkout, tmp_path):
+    def install(name, requirement):
+        pip = "python -m pip install --quiet --no-deps --no-build-isolation --no-compile"
+        Workspace(tmp_path).run(f"{pip} --target {name} {requirement}")
+        Workspace(tmp_path).run(
+            f"python -m lensfm init {name}-project", PYTHONPATH=str(tmp_path / name)
+        )
+        return (tmp_path / f"{name}-project/requirements.txt").read_text()
+
+    pin = install("first", f"git+{checkout.root.parent.as_uri()}#subdirectory=inner")
+    assert "git+file://localhost/" in pin and pin.endswith("#subdirectory=inner\n")
+    assert install("second", "-r first-project/requirements.txt") == pin
 
 
 def test_a_project_in_a_subfolder_of_a_git_repository(finished_project, tmp_path):
@@ -58,6 +118,7 @@ def test_params_yaml_has_no_anchor_which_would_defeat_dvc_exp_run():
 def test_a_class_in_plugins_is_a_model_like_any_other(project):
     plugin = project.root / "plugins/counts.py"
     plugin.write_text(PLUGIN)
+    (project.root / "plugins/__init__.py").write_text("import pandas\n")
     own = {"solver": "plugins.counts:Counts", "power": 1.0}
     project.set(
         models={"own": own, "popular": {"solver": "popularity"}},
@@ -70,6 +131,11 @@ def test_a_class_in_plugins_is_a_model_like_any_other(project):
     assert project.json("metrics/intervals.json")["models"]["own"]["catalog_ndcg_at_k"]["low"] > 0
     assert "own" in project.run("lensfm cv --model own --folds 2")
     assert "no trial beat" in project.run("lensfm tune own --trials 4")
+    check = (
+        "import lensfm; lensfm.check_recommender(solver='plugins.counts:Counts', is_personal={})"
+    )
+    project.run(f'python -c "{check.format(False)}"')
+    assert "fails it_learns" in project.attempt(f'python -c "{check.format(True)}"').stderr
     assert project.run("lensfm recommend --model own --user 3 -k 2").count("\n") == 3
 
     plugin.write_text(PLUGIN.replace("+ self.by_item", "- self.by_item"))

@@ -1,6 +1,7 @@
 """Remotes, clones and experiments, through the real dvc."""
 
 import json
+import shutil
 
 import pytest
 from helpers import IDS, SMALL_MODELS, Workspace
@@ -120,3 +121,30 @@ def test_a_final_model_is_refitted_on_request_served_shared_and_noticed_when_sta
     assert "run `lensfm refit ials`" in told and told.endswith(
         "using data/models/ials, fitted on the training rows\n"
     )
+
+
+def test_a_final_model_alone_is_shared_and_a_renamed_one_is_refitted(project, tmp_path):
+    fresh = Workspace.new(tmp_path / "fresh")
+    shutil.copytree(project.root / "data/sources/shop", fresh.root / "data/sources/shop")
+    fresh.set(dataset="shop", models=SMALL_MODELS, recommend={"model": "ials"})
+    for command in (
+        "dvc add data/sources/shop",
+        "lensfm refit",
+        f"dvc remote add -d team {tmp_path / 'remote'}",
+    ):
+        fresh.run(command)
+    fresh.commit()
+    fresh.run("dvc push")
+    fresh.run(f"git clone . {tmp_path / 'clone'}")
+    clone = Workspace(tmp_path / "clone")
+    clone.run("dvc pull --allow-missing")
+    assert (
+        clone.attempt("lensfm recommend --user 3").stderr
+        == "using data/final/ials, fitted on all rows\n"
+    )
+
+    project.run("lensfm refit")
+    project.set(models={"lists": SMALL_MODELS["ials"]})
+    project.run("lensfm refit lists")
+    project.repro()
+    assert json.loads(project.run("dvc status --json")) == {}

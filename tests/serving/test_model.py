@@ -1,14 +1,13 @@
-"""Csr, newcomers, ids and storage, through the Python interface."""
+"""Lists, newcomers and ids, through the Python interface."""
 
-import json
-import shutil
 import tracemalloc
 import uuid
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import DEFAULTS, IDS, ROOT, small
+from helpers import DEFAULTS, IDS, small
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -82,6 +81,7 @@ def test_a_new_user_with_five_ratings_gets_a_list(name, made_up):
     model = lensfm.fit(*made_up, **small(DEFAULTS[name]))
     five = pd.DataFrame({"user": "me", "item": [1, 2, 3, 4, 5], "rating": [5, 4, 1, 5, 3]})
     extended = model.fold_in(five)
+    assert extended.recommend("me").equals(model.recommend("me", history=five))
     top = extended.recommend("me")
     assert len(top) == 10 and not set(top.item) & set(five.item)
     assert (extended.predict(made_up[0]) == model.predict(made_up[0])).all()
@@ -138,65 +138,6 @@ def test_without_a_timestamp_it_is_a_new_session(model, made_up):
     ).mean() > 0
 
 
-def test_saving_replaces_a_model_and_nothing_else(model, tmp_path):
-    model.save(tmp_path / "model")
-    model.save(tmp_path / "model")
-    with pytest.raises(lensfm.LensfmError, match="something other than a model"):
-        model.save(tmp_path)
-    assert sorted(path.name for path in tmp_path.rglob("*")) == [
-        "arrays.npz",
-        "model",
-        "model.json",
-    ]
-
-
-def test_a_full_disk_leaves_the_old_model(model, tmp_path, monkeypatch):
-    def full(path, **_):
-        path.write_bytes(b"PK")
-        raise OSError(28, "No space left on device")
-
-    model.save(tmp_path / "model")
-    monkeypatch.setattr(np, "savez", full)
-    with pytest.raises(OSError, match="No space"):
-        model.save(tmp_path / "model")
-    assert lensfm.load(tmp_path / "model").settings == model.settings
-    assert len(list(tmp_path.iterdir())) == 1
-
-
-def test_a_damaged_or_later_model_is_refused(model, tmp_path):
-    model.save(tmp_path)
-    index, arrays = tmp_path / "model.json", tmp_path / "arrays.npz"
-    index.write_text(json.dumps(json.loads(index.read_text()) | {"format_version": 99}))
-    with pytest.raises(lensfm.LensfmError, match="format version 99"):
-        lensfm.load(tmp_path)
-    arrays.write_bytes(arrays.read_bytes()[:1000])
-    with pytest.raises(lensfm.LensfmError, match="damaged"):
-        lensfm.load(tmp_path)
-
-
-@pytest.mark.filterwarnings("ignore:.*(does not know|lacks)")
-@pytest.mark.parametrize("saved_again", [False, True])
-@pytest.mark.parametrize(
-    "folder",
-    sorted((ROOT / "tests/formats").glob("*/*/")),
-    ids=lambda p: f"{p.parent.name}-{p.name}",
-)
-def test_models_of_every_released_format_open_whole(folder, saved_again, tmp_path):
-    """Fitted on generated ratings. Never write them again: a new format gets a new folder."""
-    model, expected = lensfm.load(folder), json.loads(folder.with_suffix(".json").read_text())
-    if saved_again:
-        model.save(tmp_path)
-        model = lensfm.load(tmp_path)
-    pairs = pd.DataFrame(expected["pairs"])
-    assert model.predict(pairs) == pytest.approx(expected["predictions"], abs=1e-5)
-    assert model.recommend(1, k=3).item.tolist() == expected["top"]
-    if "std" in expected:
-        assert model.predict(pairs, return_std=True)[1] == pytest.approx(expected["std"], abs=1e-5)
-    if "folded_in" in expected:
-        new = pairs.assign(user="new", rating=4)
-        assert model.fold_in(new).predict(new) == pytest.approx(expected["folded_in"], abs=1e-5)
-
-
 def test_newcomers_keep_known_attributes_and_a_strange_column_is_named(model, made_up):
     ratings, _, users = made_up
     own = ratings[ratings.user == 5]
@@ -231,19 +172,6 @@ def test_tables_as_pandas_users_hold_them(made_up):
 def test_a_long_tail_of_counts_does_not_diverge(made_up, name):
     ratings = made_up[0].assign(rating=np.random.default_rng(0).lognormal(1, 2.5, 6000))
     assert np.isfinite(lensfm.fit(ratings, *made_up[1:], **DEFAULTS[name]).predict(ratings)).all()
-
-
-@pytest.mark.parametrize("version", [1, 2])
-def test_another_models_arrays_or_none_are_refused(version, tmp_path, made_up):
-    folder = shutil.copytree(ROOT / f"tests/formats/{version}/sgd", tmp_path / "model")
-    lensfm.fit(made_up[0], **MF).save(tmp_path / "other")
-    for other in (tmp_path / "other", ROOT / f"tests/formats/{version}/gibbs"):
-        shutil.copy(other / "arrays.npz", folder)
-        with pytest.raises(lensfm.LensfmError, match="damaged"):
-            lensfm.load(folder)
-    (folder / "arrays.npz").unlink()
-    with pytest.raises(lensfm.LensfmError, match=r"arrays\.npz is missing"):
-        lensfm.load(folder)
 
 
 def test_a_model_ranks_for_a_user_of_whom_it_knows_only_attributes(made_up):
@@ -321,3 +249,106 @@ def test_a_basket_makes_a_new_user_and_explains_their_list(name):
     assert (
         set(reasons.feature[:2]) == {"2", "4"} and reasons.contribution[:2].sum() > top.score[0] / 2
     )
+
+
+@pytest.mark.parametrize("name", ["mf", "bayes_fm", "blend"])
+def test_a_visitor_copies_nothing_of_the_models_users(name):
+    model = lensfm.fit(
+        lensfm.generate(150_000, 60_000, 200)[0], **small(DEFAULTS[name]) | {"seed": 0}
+    )
+    model.recommend(history=[1, 2])
+    tracemalloc.start()
+    assert len(model.recommend(history=[3, 4])) == 10
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * len(model.users)
+
+
+def test_a_models_own_policy_on_repeats_is_the_default_and_a_basket_is_never_listed(tmp_path):
+    events = pd.DataFrame(
+        {"user": np.arange(600) % 20, "item": np.arange(600) % 20 + np.arange(600) // 300}
+    )
+    lensfm.fit(events, solver="repeat", repeats=True).save(tmp_path)
+    model = lensfm.load(tmp_path)
+    assert set(model.recommend(3, k=2).item) == {3, 4}
+    assert not {3, 4} & set(model.recommend(3, repeats=False).item)
+    model.fold_in([7], user="me").save(tmp_path)
+    for lists in (model.recommend(history=[7], k=99), lensfm.load(tmp_path).recommend("me", k=99)):
+        assert len(lists) == 20 and 7 not in set(lists.item)
+
+
+@pytest.mark.parametrize("binarize", [False, True])
+def test_under_a_filter_a_dislike_is_no_like_and_every_row_is_seen(made_up, binarize):
+    ratings, rule = made_up[0], {"min_rating": 4, "min_user_ratings": 8, "binarize": binarize}
+    model = lensfm.fit(ratings, **DEFAULTS["ease"], split={"method": "random", "filter": rule})
+    with warnings.catch_warnings(action="ignore"):
+        lists = model.recommend(model.users, k=30)
+    assert set(lists.user) == set(ratings.user) and lists.merge(ratings, on=IDS).empty
+    likes = ratings[ratings.rating >= 4].groupby("user").size()
+    dropped = ratings[ratings.user == likes[likes == 7].index[0]]
+    assert model.recommend(dropped.user.iloc[0]).item.equals(model.recommend(history=dropped).item)
+    disliked = pd.DataFrame({"item": ratings.item.value_counts().index[:3], "rating": 1})
+    with pytest.warns(UserWarning, match="knows of nothing that"):
+        assert not set(model.recommend(history=disliked).item) & set(disliked.item)
+    with pytest.warns(UserWarning, match="knows of nothing that"):
+        assert not set(model.fold_in(disliked, user="me").recommend("me").item) & set(disliked.item)
+
+
+def test_pairs_to_exclude_are_pairs_under_any_header_and_by_title(made_up):
+    ratings, items = made_up[0].assign(user=made_up[0].user.map("c{}".format)), made_up[1]
+    model, users = lensfm.fit(ratings, items, solver="popularity"), ["c1", "c2"]
+    best = model.recommend("c1", k=1, repeats=True).item[0]
+    for header in ("user", "customer_no", "shopper"):
+        for item in (best, items.set_index("item").title[best]):
+            pairs = pd.DataFrame({header: ["c1"], "sku": [item]})
+            assert (
+                model.recommend(users, 1, exclude=pairs, repeats=True).item == best
+            ).tolist() == [False, True]
+    with pytest.warns(UserWarning, match="lacks 1 of the 1 items to exclude, such as 'nothing'"):
+        model.recommend(users, exclude=pd.DataFrame({"user": ["c1"], "item": ["nothing"]}))
+    assert model.recommend(ratings[["user"]][:50]).equals(
+        model.recommend(ratings.user[:50].unique())
+    )
+
+
+def test_new_rows_are_read_as_the_training_rows_were(made_up):
+    ratings, items, users = made_up
+    dated = ratings.assign(
+        timestamp=pd.to_datetime(ratings.timestamp, unit="s").dt.strftime("%Y|%j")
+    )
+    brands = items[["item"]].assign(brand=np.where(items.item % 2, "x", "y"))
+    entry = MF | {"features": [*IDS, "brand", "gender", "day"]}
+    model = lensfm.fit(dated, brands, users, **entry, date_format="%Y|%j")
+    assert len(model.fold_in(dated[:5].assign(user="new")).recommend("new")) == 10
+    scores = model.with_items(
+        pd.DataFrame({"item": [901, 902, 903], "brand": ["x, y", "z", "x"]})
+    ).scores(1)
+    assert scores[901][1] == scores[902][1] != scores[903][1]
+    known = pd.DataFrame({"user": ["new"], "gender": ["F"]})
+    for extended in (model.fold_in(users=known), model.fold_in(dated[:0], known)):
+        assert extended.recommend("new").equals(model.recommend("new", attributes={"gender": "F"}))
+    for name in ("mf", "popular", "ease"):
+        with pytest.raises(lensfm.LensfmError, match="uses no item attributes"):
+            lensfm.fit(*made_up, **DEFAULTS[name]).with_items(items[:1].assign(item=999))
+
+
+def test_new_events_get_the_weights_of_their_types():
+    events = lensfm.generate_log(2000, 100, 50)[0].dropna()
+    model = lensfm.fit(events, **DEFAULTS["ials"], weights={"view": 1, "cart": 3, "purchase": 5})
+    own = events[events.customer == "c5"]
+    assert model.recommend(history=own).score.tolist() == pytest.approx(
+        model.recommend("c5").score, abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("most", [0, 1, 3])
+def test_capped_repeats_equal_a_walk_down_the_whole_ranking(most):
+    log = lensfm.generate_log(2000, 60, 50)[0].dropna()
+    model = lensfm.fit(log, solver="repeat", repeats=True)
+    whole = model.recommend(model.users, k=50)
+    is_own = pd.MultiIndex.from_frame(whole[IDS]).isin(
+        pd.MultiIndex.from_frame(log[["customer", "sku"]])
+    )
+    kept = whole[~is_own | (pd.Series(is_own).groupby(whole.user).cumsum() <= most)]
+    expected = kept.groupby("user").head(6)[IDS].values.tolist()
+    assert model.recommend(model.users, 6, max_repeats=most)[IDS].values.tolist() == expected

@@ -99,7 +99,7 @@ def test_an_imdb_export_is_rescaled_and_matched_by_id_first(model, caplog):
         + "tt0000071,10,2024-01-05,Le Quai,Movie,6.1,1961\n"
         + "tt0000999,1,2024-01-06,Dry Creek,Movie,7.0,2003\n"
     )
-    with caplog.at_level(logging.INFO):
+    with caplog.at_level(logging.INFO, "lensfm"):
         assert history(model, text) == {1: 5, 4: 1}
     assert "IMDb's ratings of 1 to 10 are rescaled to 1 to 5" in caplog.text
 
@@ -125,3 +125,51 @@ def test_the_command_lists_for_an_export_and_never_advises_dataset_yaml(model, t
     ):
         (tmp_path / "mine.csv").write_bytes(text)
         assert "dataset.yaml" not in folder.refuses(command)
+
+
+def test_with_its_year_one_part_of_a_title_will_do():
+    names = [
+        "Sky Saga: Episode IV - A Fresh Start (1977)",
+        "Sky Saga: Episode V - The Reply (1980)",
+        "Old Man (2003)",
+        "Pair: One (1990)",
+        "Pair: Two (1990)",
+    ]
+    titles = lookup(names)
+    asked = [
+        ("Sky Saga", 1977),
+        ("The Reply", 1980),
+        ("Oldman", 2003),
+        ("Pair", 1990),
+        ("The Reply", 1999),
+    ]
+    assert [titles.by_title(*each) for each in asked] == [0, 1, 2, -1, -1]
+
+
+def test_the_original_title_is_tried_and_a_zero_is_no_rating(model):
+    assert history(model, "Title,Original Title,Year,Your Rating\nDrachen,Kite,1970,4\n") == {6: 4}
+    with pytest.warns(UserWarning, match="passed over 1 rows with a rating outside"):
+        assert history(model, "Title,My Rating,Shelf\nKite,5,read\nDry Creek,0,to-read\n") == {6: 5}
+    with pytest.raises(lensfm.LensfmError, match="outside the model's scale"):
+        history(model, "Title,Rating\nKite,9\nDry Creek,7\nQuiet Pier,3\n")
+
+
+def test_a_list_below_its_own_description_is_read_with_its_years_and_files_add_up(model, tmp_path):
+    model.save(tmp_path / "model")
+    (tmp_path / "list.csv").write_text(
+        "A list export\nDate,Name,Tags,URL\n2023-01-01,For later,,x\n\n"
+        "Position,Name,Year,URL\n1,Kite,2022,x\n2,Glass Field,2015,x\n"
+    )
+    (tmp_path / "a.csv").write_text("Kite,5\n")
+    (tmp_path / "b.csv").write_text("title\nDry Creek\n")
+
+    def listed(options):
+        return set(
+            pd.read_csv(
+                io.StringIO(Workspace(tmp_path).run(f"lensfm recommend --model model {options}"))
+            ).item
+        )
+
+    assert listed("--basket 1 --items list.csv") == {3}
+    assert listed("--basket 1 --items list.csv --items b.csv") == {3, 4}
+    assert listed("--ratings a.csv --ratings b.csv") == {1, 2, 3, 5}

@@ -24,7 +24,7 @@ def test_no_item_off_the_shortlist_scores_above_the_bound(seed, size, spread):
     assert (others.max(axis=1, initial=-np.inf) <= bounds.outside(shortlist, vectors)).all()
 
 
-@pytest.mark.filterwarnings("ignore:.*most rated")
+@pytest.mark.filterwarnings("ignore:.*so they get")
 @pytest.mark.parametrize("name", ["mf", "ials", "rank_fm"])
 def test_lists_for_many_users_skip_most_scores_and_are_exact(name, monkeypatch):
     ratings, items, _ = lensfm.generate(30_000, 2400, 8000, seed=0)

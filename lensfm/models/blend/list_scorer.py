@@ -66,7 +66,9 @@ class ListBlendModel(Members):
     def score_items(self, queries: Queries) -> Array:
         kind = (queries.history_sizes == 0).astype(int)
         new_columns = np.s_[:, np.flatnonzero(self.is_new[:-1])]
-        total = self._sum_terms(lambda member: member.score_items(queries), kind[:, None], new_columns)
+        total = self._sum_terms(
+            lambda member: member.score_items(queries), kind[:, None], new_columns
+        )
         by_kind = self.newness[:, None] * self.is_new[:-1]
         if self.recency:
             by_kind += self.recency.trend_terms(queries.n_items)
@@ -75,7 +77,9 @@ class ListBlendModel(Members):
         return total
 
     def predict(self, pairs: Pairs) -> Array:
-        kind = predict_by_query(pairs, lambda queries, query, _: queries.history_sizes[query] == 0, 1).astype(int)
+        kind = predict_by_query(
+            pairs, lambda queries, query, _: queries.history_sizes[query] == 0, 1
+        ).astype(int)
         is_new = self.is_new[pairs.item]
         total = self._sum_terms(lambda member: member.predict(pairs), kind, is_new)
         total = total.astype(float) + self.newness[kind] * is_new
@@ -98,7 +102,9 @@ class ListBlendModel(Members):
                 for_newness += whole
             elif whole:
                 factor = whole / float(score[0])
-                terms += [each._replace(value=factor * each.value) for each in member.explain(query, item)]
+                terms += [
+                    each._replace(value=factor * each.value) for each in member.explain(query, item)
+                ]
         terms.append(Contribution("item", "new item", for_newness))
         return terms + self.recency.explain(query, item) if self.recency else terms
 

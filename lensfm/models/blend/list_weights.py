@@ -9,14 +9,17 @@ import numpy as np
 from lensfm.core.arrays import Array, find
 from lensfm.core.threads import parallel_map, serial_blas
 from lensfm.evaluation.predictions import Predictions
-from lensfm.interface.scorer import query_batches
+from lensfm.interface.scorer import Scorer, query_batches
 from lensfm.interface.training_data import TrainingData
-from lensfm.models.blend.list_scorer import saturated
+from lensfm.models.blend.list_scorer import ListBlendModel, saturated
 from lensfm.models.blend.regression import softmax_regression
-from lensfm.models.fitting.recency_terms import own_items
+from lensfm.models.fitting.recency_terms import RecencyTerms, own_items
 from lensfm.topn.ranking import item_scores, leave_out, top_k
 
-SHORTLIST = 60  # of each member's best items, and of the trend's
+# A shortlist has each member's best items, and the trend's. A short one fits the weights to the top
+# of the lists, but with few users it holds too few relevant items. So its length follows the users.
+SHORTLISTED = 20_000  # items from each source, for all users together
+SHORTEST, LONGEST = 25, 70
 NEW_ITEMS = 10  # of each member's best new items
 RANDOM_ITEMS = 20  # which keep the weights from favouring items that no member would list
 PRIOR_WEIGHT = 0.2  # of each member, where validation rows say nothing
@@ -45,6 +48,32 @@ class ListWeights:
     repeat: Array
     newness: Array
 
+    @property
+    def used_members(self) -> Array:
+        """The numbers of the members that have a weight, and at least one."""
+        has_weight = (self.linear + self.saturating)[0] > 0
+        return np.flatnonzero(has_weight) if has_weight.any() else np.arange(1)
+
+    def blend(self, members: list[Scorer], data: TrainingData) -> ListBlendModel:
+        """Return the blend of the `used_members`, with the trends as of this data's last row."""
+        recency, used = None, self.used_members
+        if self.trend.size or self.repeat.size:
+            trend = (
+                self.trend @ data.trend.features(data.n_items + 1).T if self.trend.size else None
+            )
+            repeat = self.repeat[0] if self.repeat.size else None
+            recency = RecencyTerms(trend, repeat, data.trend.starts, lag=int(uses_trend(data)))
+        return ListBlendModel(
+            members=members,
+            spreads=self.spreads[used],
+            linear=self.linear[:, used],
+            saturating=self.saturating[:, used],
+            is_new=np.append(data.pairs.item_counts == 0, True),
+            newness=self.newness,
+            stand_ins=self.stand_ins[used],
+            recency=recency,
+        )
+
 
 def uses_trend(data: TrainingData) -> bool:
     return data.looks_ahead and data.split.kind == "temporal"
@@ -54,12 +83,19 @@ def uses_repeats(data: TrainingData) -> bool:
     return data.looks_ahead and data.repeats
 
 
-def _candidates(members: Sequence[Predictions], data: TrainingData, trends: Array) -> Candidates:
+def _candidates(
+    members: Sequence[Predictions], data: TrainingData, trends: Array, blend: Scorer | None
+) -> Candidates:
     """Shortlist each user's items, without looking at which are relevant, and describe them."""
     test, model = members[0].test, members[0].model
     users = test.catalog_users[test.n_relevant[test.catalog_users] > 0]
-    n_items, relevant, new_items = len(model.items), test.relevant, np.flatnonzero(model.item_counts == 0)
-    trending = np.argsort(-trends[:, 1::2].T, kind="stable")[:, :SHORTLIST].ravel()
+    n_items, relevant, new_items = (
+        len(model.items),
+        test.relevant,
+        np.flatnonzero(model.item_counts == 0),
+    )
+    length = min(n_items, int(np.clip(SHORTLISTED // max(len(users), 1), SHORTEST, LONGEST)))
+    trending = np.argsort(-trends[:, 1::2].T, kind="stable")[:, :length].ravel()
 
     def work(part: slice) -> Candidates:
         own = users[part]
@@ -74,11 +110,16 @@ def _candidates(members: Sequence[Predictions], data: TrainingData, trends: Arra
                 leave_out(scores, queries.history.items)
             served = np.flatnonzero(member.model.scorer.can_personalize(queries))
             if len(served):
-                is_listed[served[:, None], top_k(scores[served], min(SHORTLIST, n_items))[0]] = True
+                is_listed[served[:, None], top_k(scores[served], length)[0]] = True
             if len(new_items) and member.model.scorer.ranks_new_items:
                 best = top_k(scores.take(new_items, axis=1), min(NEW_ITEMS, len(new_items)))[0]
                 is_listed[rows, new_items[best]] = True
         history = queries.history.items
+        if blend:
+            scores = blend.score_items(queries)
+            if not data.repeats:
+                leave_out(scores, history)
+            is_listed[rows, top_k(scores, length)[0]] = True
         is_listed[history.entry_rows, history.indices] = data.repeats
         is_relevant, wanted = np.zeros_like(is_listed), relevant.take(own)
         is_relevant[wanted.entry_rows, wanted.indices] = True
@@ -117,28 +158,53 @@ def _spreads(candidates: Candidates) -> Array:
 def fit_list_weights(members: Sequence[Predictions], data: TrainingData) -> ListWeights:
     """Fit the weights on validation rows, given the members and the data that they were fitted on.
 
+    Weights with mixed signs can lift items that no member lists. So the regression is run twice,
+    the second time with the first blend's own lists among the candidates.
+    """
+    trends = data.trend.features(data.n_items) if uses_trend(data) else np.zeros((data.n_items, 0))
+    weights = _regress(members, _candidates(members, data, trends, None), trends)
+    if not (weights.trend.size or weights.repeat.size):
+        return weights
+    blend = weights.blend([members[m].model.scorer for m in weights.used_members], data)
+    return _regress(members, _candidates(members, data, trends, blend), trends)
+
+
+def _regress(members: Sequence[Predictions], candidates: Candidates, trends: Array) -> ListWeights:
+    """Fit the weights on these candidates.
+
     A user without a history has the same weights plus differences, which the prior holds near zero.
     """
     model, n_members = members[0].model, len(members)
-    trends = data.trend.features(data.n_items) if uses_trend(data) else np.zeros((data.n_items, 0))
-    candidates = _candidates(members, data, trends)
     spreads, is_new = _spreads(candidates), model.item_counts[candidates.item] == 0
     scores, stand_ins = candidates.scores / spreads[:, None], np.zeros(n_members)
     for m, member in enumerate(members):
         if not member.model.scorer.ranks_new_items:
             old = scores[m, ~is_new & candidates.has_history]
             scores[m, is_new] = stand_ins[m] = old.mean() if len(old) else 0
-    groups = [scores, saturated(scores), trends[candidates.item].T, candidates.repeats, is_new[None]]
+    groups = [
+        scores,
+        saturated(scores),
+        trends[candidates.item].T,
+        candidates.repeats,
+        is_new[None],
+    ]
     shared = np.vstack(groups, dtype=float)
     prior_mean, lowest = np.zeros(len(shared)), np.full(len(shared), -np.inf)
     prior_mean[:n_members], lowest[: 2 * n_members] = PRIOR_WEIGHT, 0
     features = shared
     if not candidates.has_history.all():
         features = np.vstack([shared, shared * ~candidates.has_history])
-        prior_mean, lowest = np.pad(prior_mean, (0, len(shared))), np.pad(lowest, (0, len(shared)), constant_values=-np.inf)
+        prior_mean, lowest = (
+            np.pad(prior_mean, (0, len(shared))),
+            np.pad(lowest, (0, len(shared)), constant_values=-np.inf),
+        )
     with serial_blas():
-        weights = softmax_regression(features, candidates.user, candidates.target, prior_mean, lowest)
+        weights = softmax_regression(
+            features, candidates.user, candidates.target, prior_mean, lowest
+        )
     own, differences = weights[: len(shared)], weights[len(shared) :]
     by_kind = np.array([own, own + differences if len(differences) else own], np.float32)
-    linear, saturating, trend, repeat, newness = np.split(by_kind, np.cumsum([len(each) for each in groups[:-1]]), axis=1)
+    linear, saturating, trend, repeat, newness = np.split(
+        by_kind, np.cumsum([len(each) for each in groups[:-1]]), axis=1
+    )
     return ListWeights(spreads, stand_ins, linear, saturating, trend, repeat, newness[:, 0])

@@ -16,11 +16,9 @@ from lensfm.interface.likelihoods import Likelihood
 from lensfm.interface.recommender import Recommender
 from lensfm.interface.scorer import Scorer
 from lensfm.interface.training_data import TrainingData
-from lensfm.models.blend.list_scorer import ListBlendModel
-from lensfm.models.blend.list_weights import ListWeights, fit_list_weights, uses_trend
+from lensfm.models.blend.list_weights import ListWeights, fit_list_weights
 from lensfm.models.blend.regression import prediction_weights
 from lensfm.models.blend.scorer import BlendModel
-from lensfm.models.fitting.recency_terms import RecencyTerms
 from lensfm.models.fitting.tasks import default_task
 from lensfm.models.fitting.training import chosen_settings
 
@@ -64,11 +62,15 @@ class Blend(Recommender):
 
     def resolve(self, data: TrainingData) -> Self:
         """Resolve the members, and leave out those that are not applicable while another is."""
-        usable = [member for member in self.members if not member.why_not(data.dataset)] or self.members
+        usable = [
+            member for member in self.members if not member.why_not(data.dataset)
+        ] or self.members
         seeded = [member.model_copy(update={"seed": member.seed + self.seed}) for member in usable]
         resolved = [member.resolve(data) for member in seeded]
         data.log["chosen"] = {
-            "members": dict(zip(_names(resolved), map(chosen_settings, seeded, resolved), strict=True))
+            "members": dict(
+                zip(_names(resolved), map(chosen_settings, seeded, resolved), strict=True)
+            )
         }
         return self.model_copy(update={"members": resolved})
 
@@ -83,7 +85,8 @@ class Blend(Recommender):
         del validation  # and with it a copy of the rows
         if isinstance(weights, ListWeights):
             chosen["weights"] = _describe(names, weights)
-            return self._list_blend(weights, data)
+            used = weights.used_members
+            return weights.blend(self._fit_members(used, data), data)
         chosen["weights"] = dict(zip(names, _rounded(weights), strict=True))
         used = np.flatnonzero(weights)
         return BlendModel(self._fit_members(used, data), weights[used].tolist())
@@ -94,29 +97,6 @@ class Blend(Recommender):
     def _predictions(self, validation: Validation) -> list[Predictions]:
         scorers = self._fit_members(range(len(self.members)), validation.data)
         return [validation.predictions(scorer, self) for scorer in scorers]
-
-    def _list_blend(self, weights: ListWeights, data: TrainingData) -> ListBlendModel:
-        """Fit again those members that have a weight, and take the trends as of the last row."""
-        has_weight = (weights.linear + weights.saturating)[0] > 0
-        used = np.flatnonzero(has_weight) if has_weight.any() else np.arange(1)
-        recency = None
-        if weights.trend.size or weights.repeat.size:
-            recency = RecencyTerms(
-                trend=weights.trend @ data.trend.features(data.n_items + 1).T if weights.trend.size else None,
-                repeat_weights=weights.repeat[0] if weights.repeat.size else None,
-                starts=data.trend.starts,
-                lag=int(uses_trend(data)),
-            )
-        return ListBlendModel(
-            members=self._fit_members(used, data),
-            spreads=weights.spreads[used],
-            linear=weights.linear[:, used],
-            saturating=weights.saturating[:, used],
-            is_new=np.append(data.pairs.item_counts == 0, True),
-            newness=weights.newness,
-            stand_ins=weights.stand_ins[used],
-            recency=recency,
-        )
 
 
 def _names(members: list[Recommender]) -> list[str]:
@@ -133,7 +113,9 @@ def _describe(names: list[str], weights: ListWeights) -> dict[str, Any]:
     """Return the weights for users with a history, by name."""
     found: dict[str, Any] = {
         name: dict(zip(("linear", "saturating"), _rounded(own), strict=True))
-        for name, own in zip(names, np.column_stack([weights.linear[0], weights.saturating[0]]), strict=True)
+        for name, own in zip(
+            names, np.column_stack([weights.linear[0], weights.saturating[0]]), strict=True
+        )
     }
     labels = [f"half-life {each:g}" for each in HALF_LIVES] + ["has had it"]
     for name, own in (("trend", weights.trend[0]), ("repeats", weights.repeat[0])):

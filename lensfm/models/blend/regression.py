@@ -16,7 +16,10 @@ def prediction_weights(members: Sequence[Predictions]) -> Array:
 
     likelihood, values = members[0].model.likelihood, members[0].test.rows.value
     assert likelihood
-    scores, even = np.array([each.score for each in members]), np.full(len(members), 1 / len(members))
+    scores, even = (
+        np.array([each.score for each in members]),
+        np.full(len(members), 1 / len(members)),
+    )
     unit = likelihood.loss_and_gradient(even @ scores, values)[0].sum() or 1.0
 
     def objective(weights: Array) -> tuple[float, Array]:
@@ -61,8 +64,17 @@ def softmax_regression(
         weights = units * scaled
         loss, gradient = softmax_loss(weights, features, user, targets)
         offset = weights - prior_mean
-        return loss + PRIOR_PRECISION * (offset @ offset) / 2, units * (gradient + PRIOR_PRECISION * offset)
+        return loss + PRIOR_PRECISION * (offset @ offset) / 2, units * (
+            gradient + PRIOR_PRECISION * offset
+        )
 
     options = {"maxiter": 100, "ftol": 1e-7}
-    found = minimize(objective, prior_mean / units, jac=True, method="L-BFGS-B", bounds=Bounds(lowest / units), options=options)
+    found = minimize(
+        objective,
+        prior_mean / units,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=Bounds(lowest / units),
+        options=options,
+    )
     return np.asarray(units * found.x)

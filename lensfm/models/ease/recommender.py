@@ -58,7 +58,10 @@ class Ease(TaskRecommender):
     def candidates(self, task: Task, data: TrainingData) -> list[Self]:
         """After a cut in time, order helps only if users come back soon, so both are tried."""
         tasks = ["next_several", "hidden"] if task == "future" else [task]
-        if self.task == "auto" and "recent" not in select_features(self.features, data.dataset).names:
+        if (
+            self.task == "auto"
+            and "recent" not in select_features(self.features, data.dataset).names
+        ):
             tasks = ["hidden"]
         return [self.model_copy(update={"task": each}) for each in tasks]
 
@@ -71,9 +74,15 @@ class Ease(TaskRecommender):
         worth_it = max(SMALL_CATALOG, int(np.count_nonzero(counts >= FEWEST_USERS)))
         n_items = min(self.max_items, worth_it, int(np.count_nonzero(counts)))
         items = np.sort(np.argsort(-counts, kind="stable")[:n_items]).astype(np.int32)
-        history = Histories.by_user(data.pairs.ratings, data.n_users) if task == "hidden" else data.histories
+        history = (
+            Histories.by_user(data.pairs.ratings, data.n_users)
+            if task == "hidden"
+            else data.histories
+        )
         column = positions_of(items, data.n_items)[history.items.indices]
-        history = Histories(Csr(history.items.indptr, column), history.values).keep(column != UNKNOWN)
+        history = Histories(Csr(history.items.indptr, column), history.values).keep(
+            column != UNKNOWN
+        )
         history = history.take(np.arange(data.shape.users))
         rows = history.values
         check_memory(9 * n_items**2 + 40 * len(rows), "this fit", "lower max_items")

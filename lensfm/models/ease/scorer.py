@@ -96,5 +96,3 @@ class EaseModel(Scorer):
     @property
     def ranks_new_items(self) -> bool:
         return False
-
-

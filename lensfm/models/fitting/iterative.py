@@ -54,7 +54,7 @@ class IterativeRecommender(Recommender):
 
     def fit(self, data: TrainingData) -> Scorer:
         """Fit on all rows. With early stopping, validation rows first choose the epochs."""
-        solver, curve = self, []
+        solver, curve = self, Curve()
         wants_curve = self.early_stopping or self.validation_curve
         if wants_curve and (validation := Validation.of(data, self.validation_fraction)):
             curve, best_epoch = self._validation_curve(validation)
@@ -74,13 +74,17 @@ class IterativeRecommender(Recommender):
             yield epoch
 
     def _validation_curve(self, validation: Validation) -> tuple[Curve, int]:
-        """Fit without the validation rows. Return their metric after each epoch, and the best epoch."""
+        """Fit without the validation rows. Return their metric by epoch, and the best epoch."""
         metric = metric_of(default_metric(self.likelihood(validation.data.dataset)))
         curve: Curve = []
         values: list[float] = []
         for number, epoch in enumerate(self._epochs(validation.data, "validating"), 1):
-            values.append(validation.measure(self.to_scorer(epoch.weights(), validation.data), self))
-            curve.append({"epoch": number, "training": epoch.training_error, "validation": values[-1]})
+            values.append(
+                validation.measure(self.to_scorer(epoch.weights(), validation.data), self)
+            )
+            curve.append(
+                {"epoch": number, "training": epoch.training_error, "validation": values[-1]}
+            )
             best_epoch = 1 + values.index(metric.best(values))
             if self.early_stopping and number - best_epoch >= self.patience:
                 break

@@ -12,7 +12,7 @@ from lensfm.interface.scorer import Contribution
 
 
 def own_items(queries: Queries, starts: Array, lag: int) -> tuple[Array, Array, Array]:
-    """Return `repeat_features` of the queries' histories, `lag` periods after the time of asking."""
+    """Return `repeat_features` of the histories, `lag` periods after the time of asking."""
     history = queries.history
     assert history.times is not None and queries.time is not None
     asked_in = np.repeat(periods_of(queries.time, starts), history.items.sizes)
@@ -73,7 +73,9 @@ class RecencyTerms:
 
     def at(self, queries: Queries, query: Array, item: Array) -> Array:
         """Return the sum of both terms for pairs of a query's position and an item."""
-        return np.asarray(self._trend_at(queries, query, item) + self._repeats_at(queries, query, item))
+        return np.asarray(
+            self._trend_at(queries, query, item) + self._repeats_at(queries, query, item)
+        )
 
     def explain(self, query: Queries, item: int) -> list[Contribution]:
         pair = np.zeros(1, int), np.array([item])

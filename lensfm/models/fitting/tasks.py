@@ -16,7 +16,11 @@ Task = Literal["hidden", "next", "next_several", "future"]
 
 def default_task(data: TrainingData) -> Task:
     """Return the task that the split judges a model on."""
-    by_split: dict[str, Task] = {"last": "next", "user_temporal": "next_several", "temporal": "future"}
+    by_split: dict[str, Task] = {
+        "last": "next",
+        "user_temporal": "next_several",
+        "temporal": "future",
+    }
     return by_split[data.split.kind] if data.looks_ahead else "hidden"
 
 
@@ -28,7 +32,7 @@ class TaskRecommender(Recommender):
     preferences: Preferences = HISTORY_WEIGHTS
 
     def resolve(self, data: TrainingData) -> Self:
-        """Settle the task, and then whatever follows from it. Validation rows choose among several."""
+        """Settle the task, and what follows from it. Validation rows choose among candidates."""
         task = default_task(data) if self.task == "auto" else self.task
         return best_ranker(self.candidates(task, data), data)
 

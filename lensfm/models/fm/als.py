@@ -9,11 +9,11 @@ from lensfm.core.threads import parallel_map
 from lensfm.features.matrix import build_matrix
 from lensfm.features.names import Selection
 from lensfm.interface.training_data import TrainingData
-from lensfm.models.fm.base import check_fit_memory, require_ids
-from lensfm.models.fm.weights import FMWeights, Prior
 from lensfm.models.fitting.iterative import Epoch, Epochs, Rank
+from lensfm.models.fm.base import check_fit_memory, require_ids
 from lensfm.models.fm.rating import RatingRecommender
 from lensfm.models.fm.scaling import TargetScaling
+from lensfm.models.fm.weights import FMWeights, Prior
 
 
 class ALS(RatingRecommender):

@@ -18,14 +18,14 @@ import numpy as np
 from scipy import sparse
 
 from lensfm.core.arrays import Array, indptr_of, stable_order
+from lensfm.core.jit import sparse_rows
+from lensfm.core.simd import padded_zeros
 from lensfm.core.threads import parallel_map, slices
 from lensfm.features.contexts import SESSIONS
 from lensfm.features.groups import Group
 from lensfm.features.matrix import Block, BlockMatrix
 from lensfm.features.names import SIDES
-from lensfm.models.fm.weights import Prior
 from lensfm.models.fm.kernels import least_squares as kernels
-from lensfm.core.jit import sparse_rows
 from lensfm.models.fm.kernels.regression import (
     BIAS_COLUMN,
     EXACT,
@@ -34,7 +34,7 @@ from lensfm.models.fm.kernels.regression import (
     VectorPrior,
     Vectors,
 )
-from lensfm.core.simd import padded_zeros
+from lensfm.models.fm.weights import Prior
 
 MEAN = ""  # the name of the group of one constant column, whose weights are a block's mean
 
@@ -167,7 +167,7 @@ class AlsState:
         blocks = matrix.factor_blocks
         offsets = indptr_of(np.array([block.n_trained for block in blocks])).tolist()
         self.vectors = padded_zeros(offsets[-1], self.size)
-        # A rating's noise precision is alpha times the square of the product of these over its rows.
+        # A rating's noise precision is alpha times the squared product of these over its rows.
         self.sqrt_precision = np.ones(offsets[-1], np.float32)
         self.alpha = 1.0
         self.blocks = {

@@ -96,7 +96,9 @@ class Chain:
     def _draw_sessions(self) -> None:
         """Draw the session biases, and then their precisions."""
         state = self.state
-        state.map_users(kernels.rating_precisions, state.sqrt_precision, state.alpha, state.rating_precision)
+        state.map_users(
+            kernels.rating_precisions, state.sqrt_precision, state.alpha, state.rating_precision
+        )
         state.update_sessions(
             lambda chunk, n: self._normals(self.chunk_rngs[chunk], n), self.relaxation
         )

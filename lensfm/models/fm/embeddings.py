@@ -60,9 +60,12 @@ class EntityEmbeddings(Embeddings):
 
     @cached_property
     def columns(self) -> Array:
-        """[factors of every snapshot, bias, 1] in a column for each row, for scoring by a product."""
+        """[factors of every snapshot, bias, 1] as a column for each row, to score by a product."""
         n_rows, snapshots, width = self.factors[:-1].shape
-        flat, bias = self.factors[:-1].reshape(n_rows, snapshots * width), self.bias[:-1].mean(axis=1)
+        flat, bias = (
+            self.factors[:-1].reshape(n_rows, snapshots * width),
+            self.bias[:-1].mean(axis=1),
+        )
         return np.ascontiguousarray(np.vstack([flat.T / snapshots, bias, np.ones_like(bias)]))
 
 
@@ -150,5 +153,3 @@ def with_query_terms(
     has_both = query_weight is not None and implicit_weights is not None
     last = [weight * as_feature[..., 1:]] if has_both else []
     return np.concatenate([factors, *(middle if side == "user" else middle[::-1]), *last], axis=2)
-
-

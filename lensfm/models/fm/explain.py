@@ -33,7 +33,9 @@ def contributions(
 
     def add_attribute(attribute: Attribute, weights: Array, interacts: bool) -> None:
         own = attribute.features
-        shares = with_item(weights[own.indices]) if interacts else weights[own.indices, :, 0].mean(1)
+        shares = (
+            with_item(weights[own.indices]) if interacts else weights[own.indices, :, 0].mean(1)
+        )
         for column, share in zip(own.indices, shares * own.data, strict=True):
             terms.append((attribute.name, attribute.labels[column], share))
 

@@ -100,7 +100,9 @@ def _solve_users(
     id_weights = np.zeros_like(from_features)
     session_precisions = dict(zip(SESSIONS, prior.session_precisions, strict=False))
     session_keys = {
-        name: keys for name in session_precisions if (keys := context_keys(name, ratings)) is not None
+        name: keys
+        for name in session_precisions
+        if (keys := context_keys(name, ratings)) is not None
     }
     session_biases = {name: np.zeros(len(ratings), np.float32) for name in session_keys}
     noise = model.items.noise_factor
@@ -135,7 +137,9 @@ def _regression(
         targets = model.scaling.targets(ratings.value)
     # The factors that the user's factors multiply: the item's, and those of its contexts.
     factors = model.items.factors[ratings.item, :, : model.rank].astype(float)
-    residuals = targets[:, None].astype(float) - model.items.bias[ratings.item] - from_features[:, 0]
+    residuals = (
+        targets[:, None].astype(float) - model.items.bias[ratings.item] - from_features[:, 0]
+    )
     for name, table in model.contexts.items():
         if name not in SESSIONS:
             rows = context_rows(name, table.keys, ratings)

@@ -9,11 +9,11 @@ from pydantic import Field
 from lensfm.features.matrix import build_matrix
 from lensfm.features.names import Selection
 from lensfm.interface.training_data import TrainingData
-from lensfm.models.fm.base import check_fit_memory, require_ids
-from lensfm.models.fm.weights import FMWeights
 from lensfm.models.fitting.iterative import Epoch, Epochs, Rank
+from lensfm.models.fm.base import check_fit_memory, require_ids
 from lensfm.models.fm.rating import RatingRecommender
 from lensfm.models.fm.scaling import TargetScaling
+from lensfm.models.fm.weights import FMWeights
 
 MIN_FLOAT_BUDGET = 20_000_000  # floats in the snapshots, whatever `max_floats_per_rating` says
 SMALLEST_RANK = 14  # to which that limit lowers the rank

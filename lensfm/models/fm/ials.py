@@ -1,7 +1,7 @@
 """Matrix factorization for implicit feedback (Hu and others, 2008; Rendle and others, 2021)."""
 
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -14,10 +14,10 @@ from lensfm.evaluation.validation import best_ranker
 from lensfm.features.matrix import build_matrix
 from lensfm.features.names import Selection
 from lensfm.interface.training_data import TrainingData
+from lensfm.models.fitting.iterative import Epoch, Epochs
 from lensfm.models.fm.base import FactorRecommender, check_fit_memory
-from lensfm.models.fm.weights import NO_BIAS, FMWeights, Prior
-from lensfm.models.fitting.iterative import Epoch, Epochs, IterativeRecommender
 from lensfm.models.fm.scaling import TargetScaling
+from lensfm.models.fm.weights import NO_BIAS, FMWeights, Prior
 
 RIDGES = (1.0, 2.0, 4.0, 8.0)
 OVER_RELAXATION = 1.2  # with which coordinate descent keeps up with exact solutions

@@ -18,14 +18,12 @@ from lensfm.features.entities import Entities
 from lensfm.features.groups import GroupInputs, build_groups, one_hot
 from lensfm.features.matrix import build_matrix, group_inputs, join_tables
 from lensfm.features.names import IMPLICIT_GROUP, SIDE_GROUPS, SIDES, Selection
+from lensfm.interface.queries import NewUsers, Pairs, Queries
 from lensfm.interface.scorer import Scorer
 from lensfm.interface.training_data import TrainingData
-from lensfm.models.fm.sgd import GradientSolver
 from lensfm.models.fitting.iterative import Epoch
-from lensfm.interface.queries import NewUsers
-from lensfm.interface.queries import Pairs
-from lensfm.interface.queries import Queries
 from lensfm.models.fm.scaling import TargetScaling
+from lensfm.models.fm.sgd import GradientSolver
 
 BYTES_FOR_A_TERM = 80
 

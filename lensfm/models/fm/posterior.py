@@ -10,10 +10,10 @@ from lensfm.core.threads import parallel_map
 from lensfm.features.matrix import BlockMatrix
 from lensfm.features.names import SIDES
 from lensfm.models.fm.chain import Chain
-from lensfm.models.fm.weights import FMWeights, Prior
 from lensfm.models.fm.kernels.least_squares import update_mean
 from lensfm.models.fm.kernels.regression import BIAS_COLUMN
 from lensfm.models.fm.scaling import TargetScaling
+from lensfm.models.fm.weights import FMWeights, Prior
 
 PROBES = 2000  # random (user, item) pairs, whose scores show how far the draws really spread
 

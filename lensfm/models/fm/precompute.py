@@ -1,21 +1,24 @@
 """Precompute embeddings: sum the feature weights of each user, item and context into one row."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 
 from lensfm.core.arrays import UNKNOWN, Array, unit_value
 from lensfm.core.threads import parallel_map
 from lensfm.data.splits import Split
 from lensfm.features.contexts import COLUMN_PREFIX
-from lensfm.features.groups import Group, build_groups
+from lensfm.features.groups import build_groups
 from lensfm.features.matrix import group_inputs
 from lensfm.features.names import FROM_RATINGS, IMPLICIT_GROUP, OTHER_SIDE, SIDES
+from lensfm.models.fitting.iterative import check_finite
 from lensfm.models.fm.cold_start import estimate_shrinkage, own_weight, shrinkage_factors
-from lensfm.models.fm.embeddings import ContextEmbeddings, EntityEmbeddings, sum_groups, with_query_terms
+from lensfm.models.fm.embeddings import (
+    ContextEmbeddings,
+    EntityEmbeddings,
+    sum_groups,
+    with_query_terms,
+)
 from lensfm.models.fm.scorer import FMModel
 from lensfm.models.fm.weights import FMWeights
-from lensfm.models.fitting.iterative import check_finite
 
 
 def precompute(weights: FMWeights, split: Split) -> FMModel:

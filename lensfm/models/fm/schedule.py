@@ -11,13 +11,13 @@ import numpy as np
 from scipy import sparse
 
 from lensfm.core.arrays import Array, indptr_of
+from lensfm.core.jit import SparseRows, sparse_rows
 from lensfm.core.threads import ordered_map, parallel_map, slices
 from lensfm.features.groups import one_hot
 from lensfm.features.matrix import BlockMatrix, join_tables
 from lensfm.features.names import IMPLICIT_GROUP, SIDES
-from lensfm.models.fm.sgd_state import RATINGS_IN_A_CALL, RunEpoch, SgdState
 from lensfm.models.fm.kernels import sgd as kernels
-from lensfm.core.jit import SparseRows, sparse_rows
+from lensfm.models.fm.sgd_state import RATINGS_IN_A_CALL, RunEpoch, SgdState
 
 RATINGS_IN_A_BLOCK = 20_000  # enough to pay for waking a thread
 

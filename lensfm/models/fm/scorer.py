@@ -1,7 +1,6 @@
 """Scores from a fitted FM's embeddings."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import combinations
 from typing import Any, Self
 
@@ -11,16 +10,16 @@ from lensfm.core.arrays import UNKNOWN, Array, dot
 from lensfm.core.threads import parallel_map, slices
 from lensfm.features.contexts import COLUMN_PREFIX, context_rows
 from lensfm.features.entities import Entities
-from lensfm.features.names import SIDE_GROUPS
-from lensfm.interface.scorer import Contribution
-from lensfm.interface.scorer import Scorer
-from lensfm.interface.scorer import cosines
-from lensfm.models.fm.embeddings import ContextEmbeddings, Embeddings, EntityEmbeddings, FMEmbeddings
-from lensfm.models.fm.weights import Prior
-from lensfm.interface.queries import NewUsers
-from lensfm.interface.queries import Pairs
-from lensfm.interface.queries import Queries
+from lensfm.interface.queries import NewUsers, Pairs, Queries
+from lensfm.interface.scorer import Contribution, Scorer, cosines
+from lensfm.models.fm.embeddings import (
+    ContextEmbeddings,
+    Embeddings,
+    EntityEmbeddings,
+    FMEmbeddings,
+)
 from lensfm.models.fm.scaling import TargetScaling
+from lensfm.models.fm.weights import Prior
 
 FLOATS_AT_ONCE = 1 << 18  # of gathered factors, so that they stay in the processor's cache
 PAIRS_FOR_THREADS = 10_000

@@ -12,11 +12,11 @@ from lensfm.features.contexts import SESSIONS
 from lensfm.features.matrix import BlockMatrix, build_matrix
 from lensfm.features.names import IMPLICIT_GROUP, SIDES
 from lensfm.interface.training_data import TrainingData
-from lensfm.models.fm.base import check_fit_memory
-from lensfm.models.fm.weights import NO_BIAS, FMWeights, Prior
 from lensfm.models.fitting.iterative import Epoch, Epochs, Rank
+from lensfm.models.fm.base import check_fit_memory
 from lensfm.models.fm.rating import RatingRecommender
 from lensfm.models.fm.scaling import TargetScaling
+from lensfm.models.fm.weights import NO_BIAS, FMWeights, Prior
 
 if TYPE_CHECKING:
     from lensfm.models.fm.sgd_state import RunEpoch, SgdState

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from lensfm.core.arrays import Array
-from lensfm.core.threads import slices
-from lensfm.models.fm.kernels import sgd as kernels
 from lensfm.core.jit import sparse_rows
 from lensfm.core.simd import padded_zeros
+from lensfm.core.threads import slices
+from lensfm.models.fm.kernels import sgd as kernels
 
 # Runs one epoch, and returns its sum of squared errors.
 RunEpoch = Callable[[], float]

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from lensfm.core.arrays import Array
-from lensfm.models.fm.kernels import least_squares as kernels
 from lensfm.core.jit import sparse_rows
-from lensfm.models.fm.kernels.regression import BIAS_COLUMN, EXACT
 from lensfm.core.simd import padded_zeros
+from lensfm.models.fm.kernels import least_squares as kernels
+from lensfm.models.fm.kernels.regression import BIAS_COLUMN, EXACT
 
 # The ridge and the power were chosen on validation items.
 RIDGE = 3.0

@@ -60,7 +60,10 @@ class FeatureLayout:
     def for_kernels(self) -> Features:
         """Return both matrices in one. Every feature of an output is one of the input too."""
         indptr, indices, input_value = sparse_rows(self.inputs)
-        shares = [np.full(g.table.shape[1], g.output_value / g.input_value, np.float32) for g in self.groups]
+        shares = [
+            np.full(g.table.shape[1], g.output_value / g.input_value, np.float32)
+            for g in self.groups
+        ]
         return Features(indptr, indices, input_value, input_value * np.concatenate(shares)[indices])
 
     def extra_rows(self, rows: Interactions) -> Array:

@@ -59,16 +59,43 @@ class Preset(NamedTuple):
 
 PRESETS: dict[Task, Preset] = {
     "hidden": Preset(
-        rank=63, learning_rate=0.03, dropout=0.3, sparse_dropout=0.3, query_length=2.5, sparse_query_length=4.0,
-        negatives=1024, batch_events=8192, weight_decay=8, input_value=0.5, activity_power=0.4,
+        rank=63,
+        learning_rate=0.03,
+        dropout=0.3,
+        sparse_dropout=0.3,
+        query_length=2.5,
+        sparse_query_length=4.0,
+        negatives=1024,
+        batch_events=8192,
+        weight_decay=8,
+        input_value=0.5,
+        activity_power=0.4,
     ),
     "next": Preset(
-        rank=127, learning_rate=0.01, dropout=0.15, sparse_dropout=0.4, query_length=6.0, sparse_query_length=8.0,
-        negatives=512, batch_events=4096, weight_decay=16, age_power=0.5,
+        rank=127,
+        learning_rate=0.01,
+        dropout=0.15,
+        sparse_dropout=0.4,
+        query_length=6.0,
+        sparse_query_length=8.0,
+        negatives=512,
+        batch_events=4096,
+        weight_decay=16,
+        age_power=0.5,
     ),
     "next_several": Preset(
-        rank=63, learning_rate=0.015, dropout=0.2, sparse_dropout=0.4, query_length=3.0, sparse_query_length=5.0,
-        negatives=512, batch_events=4096, weight_decay=15, activity_power=0.5, horizon=6, stride=3,
+        rank=63,
+        learning_rate=0.015,
+        dropout=0.2,
+        sparse_dropout=0.4,
+        query_length=3.0,
+        sparse_query_length=5.0,
+        negatives=512,
+        batch_events=4096,
+        weight_decay=15,
+        activity_power=0.5,
+        horizon=6,
+        stride=3,
     ),
 }
 PRESETS["future"] = PRESETS["next_several"]
@@ -93,7 +120,12 @@ class Softmax(TaskRecommender, IterativeRecommender):
     def check_features(self, selection: Selection) -> None:
         attributes = [name for side in SIDES for name in selection.attributes(side)]
         for name in selection.names:
-            if name not in ("item", "history", *TIME_ORDER_GROUPS, *attributes) and not name.startswith(COLUMN_PREFIX):
+            if name not in (
+                "item",
+                "history",
+                *TIME_ORDER_GROUPS,
+                *attributes,
+            ) and not name.startswith(COLUMN_PREFIX):
                 group = "session" if name.startswith("session") else name
                 raise LensfmError(
                     f"softmax can't take `{group}`; "
@@ -123,7 +155,9 @@ class Softmax(TaskRecommender, IterativeRecommender):
         layout = FeatureLayout(data, selection, preset.input_value)
         n_features = layout.inputs.shape[1]
         vectors = 3 * n_features + 2 * data.n_items + data.n_users
-        check_memory(5 * (chosen.rank + 16) * vectors + 60 * data.shape.rows, "this fit", "lower the rank")
+        check_memory(
+            5 * (chosen.rank + 16) * vectors + 60 * data.shape.rows, "this fit", "lower the rank"
+        )
         n_batches = _n_batches(data.shape, preset)
         settings = Hyperparameters(
             rank=chosen.rank,
@@ -153,7 +187,7 @@ class Softmax(TaskRecommender, IterativeRecommender):
             yield Epoch(None, lambda: self._scorer(data, layout, trainer))
 
     def _decays(self, selection: Selection) -> Array:
-        """Return `Encoder.decays`: five running sums for `recent`, and a plain sum for `history`."""
+        """Return `Encoder.decays`: five sums for `recent`, and a plain one for `history`."""
         decays: list[float] = []
         if "recent" in selection.names and self.task != "hidden":
             decays += RECENT_DECAYS
@@ -176,7 +210,9 @@ class Softmax(TaskRecommender, IterativeRecommender):
     def _sequences(self, data: TrainingData, layout: FeatureLayout, preset: Preset) -> Sequences:
         """Sort the events by user and time, and weigh each as an input and as a target."""
         in_order = self.task != "hidden"
-        rows: Interactions = data.interactions if in_order or layout.contexts else data.pairs.ratings
+        rows: Interactions = (
+            data.interactions if in_order or layout.contexts else data.pairs.ratings
+        )
         if in_order:
             rows, history = rows.take(rows.user_time_order(data.split.tie_seed)), data.histories
         else:
@@ -197,11 +233,15 @@ class Softmax(TaskRecommender, IterativeRecommender):
             input_weight=interpolate(rows.value, data.grades.to_targets(self.preferences)),
             target_weight=targets,
             step=steps_of(history),
-            period=np.zeros(0, np.int32) if history.times is None else periods_of(history.times, data.trend.starts),
+            period=np.zeros(0, np.int32)
+            if history.times is None
+            else periods_of(history.times, data.trend.starts),
             extras=layout.extra_rows(rows),
         )
 
-    def _scorer(self, data: TrainingData, layout: FeatureLayout, trainer: SoftmaxTrainer) -> SoftmaxModel:
+    def _scorer(
+        self, data: TrainingData, layout: FeatureLayout, trainer: SoftmaxTrainer
+    ) -> SoftmaxModel:
         """Sum the weights as they are now into the tables of a model."""
         weights, settings = trainer.feature_weights(), trainer.settings
         check_finite(weights)
@@ -223,7 +263,8 @@ class Softmax(TaskRecommender, IterativeRecommender):
             decays=settings.decays,
             gates=trainer.learned.gates.weights[:, : settings.rank].copy(),
             preferences=data.grades.to_targets(self.preferences),
-            query_length=settings.query_length * (FUTURE_SHRINKAGE if trainer.objective.window else 1),
+            query_length=settings.query_length
+            * (FUTURE_SHRINKAGE if trainer.objective.window else 1),
             item_attributes=item_attributes,
             user_attributes={name: own[:, 1:].copy() for name, own in by_group["user"].items()},
             contexts=contexts,
@@ -233,7 +274,9 @@ class Softmax(TaskRecommender, IterativeRecommender):
         )
         index = data.index(self.uses_order(data))
         if not trainer.objective.window:  # whose queries include those without a history
-            model = model.with_average_history(index.queries(np.arange(0, data.shape.users, 1 + data.shape.users // 500)))
+            model = model.with_average_history(
+                index.queries(np.arange(0, data.shape.users, 1 + data.shape.users // 500))
+            )
         return model.with_users_of(index)
 
 
@@ -242,12 +285,19 @@ def _recency_terms(data: TrainingData, trainer: SoftmaxTrainer) -> RecencyTerms 
     settings = trainer.settings
     if not (settings.trend or settings.has_repeat):
         return None
-    trend_weights, repeat_weights = trainer.recency_weights(AFTER_CUT if trainer.objective.window else NEXT)
+    trend_weights, repeat_weights = trainer.recency_weights(
+        AFTER_CUT if trainer.objective.window else NEXT
+    )
     trend = None
     if settings.trend:
         by_kind = np.array([trend_weights, trainer.recency_weights(NO_HISTORY)[0]])
         trend = by_kind @ settings.trend.features(data.n_items + 1).T
-    return RecencyTerms(trend, repeat_weights if settings.has_repeat else None, data.trend.starts, int(trainer.objective.window > 0))
+    return RecencyTerms(
+        trend,
+        repeat_weights if settings.has_repeat else None,
+        data.trend.starts,
+        int(trainer.objective.window > 0),
+    )
 
 
 def _n_batches(shape: DataShape, preset: Preset) -> int:

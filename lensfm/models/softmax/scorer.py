@@ -81,14 +81,20 @@ class SoftmaxModel(Scorer):
         from lensfm.core.simd import padded_zeros
         from lensfm.models.softmax.kernels.encoder import Encoder
 
-        gates, inputs, ones = (padded_zeros(n, self.rank + 1) for n in (len(self.gates), len(self.inputs), 1))
+        gates, inputs, ones = (
+            padded_zeros(n, self.rank + 1) for n in (len(self.gates), len(self.inputs), 1)
+        )
         gates[:, : self.rank], inputs[:, : self.rank], ones[:] = self.gates, self.inputs, 1
-        return Encoder(self.decays, gates, ones, float(self.query_length), float(self.typical_scale)), inputs
+        return Encoder(
+            self.decays, gates, ones, float(self.query_length), float(self.typical_scale)
+        ), inputs
 
     def _other_vectors(self, queries: Queries) -> dict[str, Array]:
         """Return the part of h, before scaling, of each user attribute and context column."""
         unknown = np.full(len(queries), UNKNOWN)
-        parts = {n: attribute_sums(queries.attributes[n], w) for n, w in self.user_attributes.items()}
+        parts = {
+            n: attribute_sums(queries.attributes[n], w) for n, w in self.user_attributes.items()
+        }
         return parts | {n: w[queries.context.get(n, unknown)] for n, w in self.contexts.items()}
 
     def encode(self, queries: Queries) -> tuple["QueryHistories", "Encoded"]:
@@ -110,7 +116,9 @@ class SoftmaxModel(Scorer):
         vectors = np.zeros((n, inputs.shape[1]), np.float32)
         vectors[queries.history_sizes == 0, : self.rank] = self.mean_history
         vectors[:, : self.rank] += sum(self._other_vectors(queries).values())
-        encoded = kernels.Encoded(vectors, np.empty((n, len(self.gates)), np.float32), np.empty(n, np.float32))
+        encoded = kernels.Encoded(
+            vectors, np.empty((n, len(self.gates)), np.float32), np.empty(n, np.float32)
+        )
         kernels.encode(0, n, histories, encoder, inputs, encoded)
         return histories, encoded
 
@@ -130,7 +138,9 @@ class SoftmaxModel(Scorer):
         """Return the model with an empty history taken as the average one of these users."""
         encoded = self.encode(sample)[1]
         scales, typical_scale = encoded.scales[:, None], float(np.median(encoded.scales))
-        histories = encoded.vectors[:, : self.rank] / scales - sum(self._other_vectors(sample).values())
+        histories = encoded.vectors[:, : self.rank] / scales - sum(
+            self._other_vectors(sample).values()
+        )
         mean = (np.minimum(scales / typical_scale, 10) * histories).mean(axis=0)
         return replace(self, mean_history=mean, typical_scale=typical_scale)
 
@@ -149,7 +159,9 @@ class SoftmaxModel(Scorer):
     def _query_rows(self, queries: Queries) -> Array:
         """Return what multiplies `_output_columns`."""
         kinds = [RecencyTerms.kinds_of(queries)] if self.recency else []
-        return np.column_stack([np.ones(len(queries), np.float32), self.query_vectors(queries), *kinds])
+        return np.column_stack(
+            [np.ones(len(queries), np.float32), self.query_vectors(queries), *kinds]
+        )
 
     def as_product(self, queries: Queries) -> tuple[Array, Array] | None:
         if self.recency and self.recency.has_repeat:
@@ -191,7 +203,9 @@ class SoftmaxModel(Scorer):
         gradient, by_event = np.zeros_like(encoded.vectors), np.empty_like(inputs[histories.row])
         gradient[0, : self.rank] = vector = encoded.scales[0] * self.outputs[item, 1:]
         by_gate = np.empty_like(encoder.gates)
-        through_sums(0, 1, histories, encoder, inputs, encoded.inverse_norms, gradient, by_event, by_gate)
+        through_sums(
+            0, 1, histories, encoder, inputs, encoded.inverse_norms, gradient, by_event, by_gate
+        )
         shares = dot(by_event, inputs[histories.row]).tolist()
         labels = map(query.items.label, histories.row.tolist())
         terms = [Contribution("history", *each) for each in zip(labels, shares, strict=True)]
@@ -218,9 +232,13 @@ class SoftmaxModel(Scorer):
     def fold_in(self, new: NewUsers) -> Scorer:
         if self.user_vectors is None:
             return self
-        folded = replace(self, user_vectors=new.put(self.user_vectors, self._encode_users(new.index, new.rows)))
-        # The item tables are the same, so the copies of them that are made on first use can be shared.
-        vars(folded).update(_kernel_tables=self._kernel_tables, _output_columns=self._output_columns)
+        folded = replace(
+            self, user_vectors=new.put(self.user_vectors, self._encode_users(new.index, new.rows))
+        )
+        # The item tables are the same, so their cached copies can be shared.
+        vars(folded).update(
+            _kernel_tables=self._kernel_tables, _output_columns=self._output_columns
+        )
         return folded
 
     def with_items(self, items: Entities, rows: Array) -> Scorer:

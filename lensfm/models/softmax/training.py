@@ -13,10 +13,23 @@ from lensfm.core.jit import LANES, SparseRows, sparse_rows
 from lensfm.core.simd import LINE, padded_zeros
 from lensfm.core.threads import FastestThreadCount, parallel_map, slices
 from lensfm.features.recency import HALF_LIVES, PERIODS, PSEUDO_COUNT, Trend, decay_table
-from lensfm.models.softmax.kernels.batches import Features, Objective, Sequences, feature_uses, plan_batch
+from lensfm.models.softmax.kernels.batches import (
+    Features,
+    Objective,
+    Sequences,
+    feature_uses,
+    plan_batch,
+)
 from lensfm.models.softmax.kernels.encoder import Encoded, Encoder
 from lensfm.models.softmax.kernels.loss import HAS_HAD, REPEAT, TREND, Gradients, Negatives, Recency
-from lensfm.models.softmax.kernels.step import STAGES, Parameters, Step, Tasks, Workspace, take_tasks
+from lensfm.models.softmax.kernels.step import (
+    STAGES,
+    Parameters,
+    Step,
+    Tasks,
+    Workspace,
+    take_tasks,
+)
 from lensfm.models.softmax.kernels.weights import Adam, RowVectors
 
 DROPOUT_MASKS = 1024  # drawn once for each epoch; a power of two
@@ -59,7 +72,7 @@ def _new_adam(rows: int, columns: int) -> Adam:
 
 
 def _new_recency(settings: Hyperparameters, n_items: int, table: Array) -> Recency:
-    """Return what the loss needs for `trend` and `repeat`, and set their first weights in `table`."""
+    """Return what the loss needs for `trend` and `repeat`, and start their weights in `table`."""
     n_half_lives = len(HALF_LIVES)
     by_item: SparseRows = sparse_rows(sparse.csr_array((0, 0)))
     if settings.trend:
@@ -103,7 +116,9 @@ class SoftmaxTrainer:
             decayed=np.zeros(n_features),
             gates=gates,
             recency=recency,
-            encoder=Encoder(settings.decays, gates.weights, dropout, float(settings.query_length), 1.0),
+            encoder=Encoder(
+                settings.decays, gates.weights, dropout, float(settings.query_length), 1.0
+            ),
             recency_inputs=_new_recency(settings, len(features.indptr) - 1, recency.weights),
             mask_history=settings.mask_history,
         )
@@ -134,11 +149,15 @@ class SoftmaxTrainer:
     def _rates(self) -> Array:
         """Return this epoch's learning rates, which warm up and then follow a cosine to zero."""
         settings = self.settings
-        done = (self.epochs_done + (np.arange(settings.batches) + 0.5) / settings.batches) / settings.epochs
-        return settings.learning_rate * np.minimum(1, done / WARM_UP) * (1 + np.cos(np.pi * done)) / 2
+        done = (
+            self.epochs_done + (np.arange(settings.batches) + 0.5) / settings.batches
+        ) / settings.epochs
+        return (
+            settings.learning_rate * np.minimum(1, done / WARM_UP) * (1 + np.cos(np.pi * done)) / 2
+        )
 
     def _plan_epoch(self) -> Iterator[list[Step]]:
-        """Deal the users into batches, draw each one's negatives, and yield a few steps at a time."""
+        """Deal the users into batches, draw their negatives, and yield a few steps at a time."""
         rng, rates = self.rng, self._rates()
         # Systematic sampling: over a shuffled catalogue, one draw picks all of a batch's negatives.
         shuffled = rng.permutation(len(self.inclusion))
@@ -152,22 +171,30 @@ class SoftmaxTrainer:
 
         def plan(n: int) -> Step:
             negatives = shuffled[np.searchsorted(cumulative, points + offsets[n])]
-            return self.plan(groups[n], negatives, int(seeds[n]), float(rates[n]), float(total_decays[n]))
+            return self.plan(
+                groups[n], negatives, int(seeds[n]), float(rates[n]), float(total_decays[n])
+            )
 
         for part in slices(len(groups), PLANNED_TOGETHER):
             yield parallel_map(plan, range(part.start, part.stop))
 
-    def plan(self, users: Array, negatives: Array, seed: int, rate: float, total_decay: float) -> Step:
+    def plan(
+        self, users: Array, negatives: Array, seed: int, rate: float, total_decay: float
+    ) -> Step:
         """Draw these users' queries. Nothing here depends on the weights."""
         features, own = self.learned.features, self._of_thread
         if not hasattr(own, "numbers"):
-            own.numbers = np.full(max(len(features.indptr), len(self.learned.decayed)), -1, np.int32)
+            own.numbers = np.full(
+                max(len(features.indptr), len(self.learned.decayed)), -1, np.int32
+            )
         batch = plan_batch(users, self.data, self.objective, negatives, own.numbers, seed)
         uses = feature_uses(batch.rows, features, own.numbers)
-        return Step(batch, uses, np.log(self.inclusion[negatives]).astype(np.float32), rate, total_decay)
+        return Step(
+            batch, uses, np.log(self.inclusion[negatives]).astype(np.float32), rate, total_decay
+        )
 
     def _table(self, name: str, rows: int, columns: int) -> Array:
-        """Return a table of at least so many rows. It is kept, since new memory is slow to touch."""
+        """Return a table of at least so many rows. It is kept: new memory is slow to touch."""
         if name not in self._tables or len(self._tables[name]) < rows:
             self._tables[name] = padded_zeros(rows, columns)
         return self._tables[name]
@@ -185,7 +212,9 @@ class SoftmaxTrainer:
         trends = table("trends", PERIODS * self.learned.recency_inputs.n_trends, padded)
         return Workspace(
             vectors=vectors,
-            negatives=Negatives(count, vectors.outputs[:count], table("columns", width, padded), trends),
+            negatives=Negatives(
+                count, vectors.outputs[:count], table("columns", width, padded), trends
+            ),
             encoded=Encoded(
                 vectors=table("queries", queries, width),
                 inverse_norms=np.empty((queries, n_gates), np.float32),
@@ -207,7 +236,9 @@ class SoftmaxTrainer:
     def run_steps(self, steps: list[Step], n_parts: int) -> None:
         """Take these steps in turn, with so many threads working on each."""
         space = self.workspace(steps)
-        tasks = Tasks(n_parts, np.zeros(len(steps) * STAGES * n_parts, np.int64), np.zeros(1, np.int64))
+        tasks = Tasks(
+            n_parts, np.zeros(len(steps) * STAGES * n_parts, np.int64), np.zeros(1, np.int64)
+        )
         has_failed = threading.Event()
 
         def work(thread: int) -> None:

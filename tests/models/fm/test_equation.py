@@ -9,10 +9,9 @@ import lensfm
 from lensfm.data.interactions import Interactions
 from lensfm.features.groups import build_groups
 from lensfm.features.matrix import build_matrix, group_inputs
-from lensfm.interface.training_data import TrainingData
-from lensfm.models.fitting.iterative import to_scorer
-from lensfm.models.registry import parse_entry
 from lensfm.interface.trained import TrainedModel
+from lensfm.interface.training_data import TrainingData
+from lensfm.models.registry import parse_entry
 
 ATTRIBUTES = [*IDS, "user_attributes", "item_attributes"]
 
@@ -20,7 +19,7 @@ ATTRIBUTES = [*IDS, "user_attributes", "item_attributes"]
 def fitted(features, groups, **entry):
     solver, data = parse_entry({"features": groups, "epochs": 4, **entry}), TrainingData(features)
     *_, last = solver.run(data)
-    model = TrainedModel.of(to_scorer(last.weights(), data), solver, data)
+    model = TrainedModel.of(solver.to_scorer(last.weights(), data), solver, data)
     return build_matrix(features, groups), last.weights(), model
 
 

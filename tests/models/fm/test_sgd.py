@@ -4,11 +4,11 @@ from helpers import IDS, naive_fm, rmse
 from scipy import sparse
 
 import lensfm
-from lensfm.models.fm import sgd
-from lensfm.models.fm.sgd_state import SgdState
-from lensfm.models.fm.kernels import sgd as kernels
 from lensfm.core.jit import sparse_rows
+from lensfm.models.fm import sgd
+from lensfm.models.fm.kernels import sgd as kernels
 from lensfm.models.fm.kernels.sgd import Design, ImplicitSums
+from lensfm.models.fm.sgd_state import SgdState
 
 RATE, DECAY = 0.01, 0.3
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from lensfm.core.arrays import Array
 from lensfm.core.jit import inline
+from lensfm.core.simd import lanes, load, splat, store, total
 from lensfm.models.fm.kernels.regression import (
     BATCH,
     BIAS_COLUMN,
@@ -14,7 +15,6 @@ from lensfm.models.fm.kernels.regression import (
     gather_rows,
     round_up,
 )
-from lensfm.core.simd import lanes, load, splat, store, total
 
 
 @inline

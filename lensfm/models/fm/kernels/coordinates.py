@@ -8,6 +8,7 @@ import numpy as np
 
 from lensfm.core.arrays import Array
 from lensfm.core.jit import LANES, inline
+from lensfm.core.simd import lanes, load, splat, store, total, transpose_tile
 from lensfm.models.fm.kernels.regression import (
     BATCH,
     BIAS_COLUMN,
@@ -19,7 +20,6 @@ from lensfm.models.fm.kernels.regression import (
     gather_rows,
     round_up,
 )
-from lensfm.core.simd import lanes, load, splat, store, total, transpose_tile
 
 RESIDUALS = 0  # the row of `columns`
 # The rows of the scratch array `terms`, which hold for each coordinate the parts of its update.

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lensfm.core.arrays import Array
+from lensfm.core.jit import SparseRows, entries, kernel
+from lensfm.core.simd import LINE, lanes, load, prefetch_ahead, store
 from lensfm.models.fm.kernels.cholesky import solve_vector
 from lensfm.models.fm.kernels.coordinates import update_coordinates
-from lensfm.core.jit import SparseRows, entries, kernel
 from lensfm.models.fm.kernels.regression import (
     BATCH,
     BIAS_COLUMN,
@@ -18,7 +19,6 @@ from lensfm.models.fm.kernels.regression import (
     factor_product,
     round_up,
 )
-from lensfm.core.simd import LINE, lanes, load, prefetch_ahead, store
 
 # A larger regression would leave the processor's cache, so it is solved from its normal equations.
 MOST_COORDINATE_FLOATS = 1 << 20

@@ -148,7 +148,14 @@ def _add_next_queries(start: int, end: int, objective: Objective, spans: Array, 
 
 @inline
 def _add_window_queries(
-    first: int, end: int, objective: Objective, phase: int, periods: Array, spans: Array, as_of: Array, q: int
+    first: int,
+    end: int,
+    objective: Objective,
+    phase: int,
+    periods: Array,
+    spans: Array,
+    as_of: Array,
+    q: int,
 ) -> int:
     """Predict each window's events from those before it. Returns the new number of queries."""
     cut = first
@@ -157,7 +164,11 @@ def _add_window_queries(
         while past < end and periods[past] < start + objective.window:
             past += 1
         for target in range(cut, past, objective.window_targets):
-            spans[q, 0], spans[q, 1], spans[q, 2] = cut, target, min(target + objective.window_targets, past)
+            spans[q, 0], spans[q, 1], spans[q, 2] = (
+                cut,
+                target,
+                min(target + objective.window_targets, past),
+            )
             as_of[q] = max(start, 0)
             q += 1
         cut = past
@@ -190,7 +201,7 @@ def plan_batch(
         state, coin = random_below(state, 2)
         if objective.window and coin:
             state, phase = random_below(state, objective.window)
-            q = _add_window_queries(first, end, objective, np.int64(phase), periods, spans, as_of, q)
+            q = _add_window_queries(first, end, objective, int(phase), periods, spans, as_of, q)
             for own in range(query_indptr[n], q):
                 kind[own] = NO_HISTORY if spans[own, 0] == first else AFTER_CUT
         else:

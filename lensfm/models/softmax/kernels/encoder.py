@@ -12,7 +12,7 @@ TINY = np.float32(1e-12)
 
 
 class QueryHistories(NamedTuple):
-    """Some users' events in time order, and their queries. Query q reads the events before `cut[q]`."""
+    """Some users' events in time order, and their queries. Query q reads those before `cut[q]`."""
 
     event_indptr: Array  # by user
     row: Array  # of each event's item in the table of inputs
@@ -105,7 +105,12 @@ def through_scaling(
             if n_sums and histories.cut[q] == histories.event_indptr[user]:
                 along = 0
             for f in lanes(width):
-                store(out, q, f, encoded.scales[q] * (load(gradient, q, f) - along * load(vectors, q, f)))
+                store(
+                    out,
+                    q,
+                    f,
+                    encoded.scales[q] * (load(gradient, q, f) - along * load(vectors, q, f)),
+                )
             out[q, width - 1] = 0
 
 
@@ -121,7 +126,7 @@ def through_sums(
     event_gradient: Array,
     gate_gradient: Array,
 ) -> None:
-    """Carry the gradient by the unscaled queries back to each event's input vector and to the gates.
+    """Carry the gradient by the unscaled queries back to the events' inputs and to the gates.
 
     It is one backward scan. `gate_gradient` is [users * sums, width], with each user's part.
     """

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lensfm.core.arrays import Array
-from lensfm.core.jit import LANES, SparseRows, entries, inline, kernel, subroutine
+from lensfm.core.jit import LANES, SparseRows, entries, inline, subroutine
 from lensfm.core.simd import dot_rows, exp, lanes, load, log, maximum, multiply, splat, store, total
 from lensfm.models.softmax.kernels.batches import Batch
 
@@ -31,8 +31,8 @@ class Recency(NamedTuple):
 class Negatives(NamedTuple):
     """A batch's negatives, padded to whole vectors."""
 
-    count: int
-    vectors: Array  # [count, width]
+    size: int
+    vectors: Array  # [size, width]
     columns: Array  # [width, padded]: the transpose, with -log(chance of being drawn) in the bias
     trends: Array  # [periods * half-lives, padded]: log(count + pseudo-count) as of each period
 
@@ -51,7 +51,10 @@ class Gradients(NamedTuple):
 def negative_trends(first: int, end: int, items: Array, recency: Recency, out: Array) -> None:
     """Write the columns from `first` to `end`, which are whole vectors, of `Negatives.trends`."""
     (indptr, periods, weights), n_trends = recency.by_item, recency.n_trends
-    events, counts = np.empty((len(out) // n_trends, LANES), np.float32), np.empty((n_trends, LANES), np.float32)
+    events, counts = (
+        np.empty((len(out) // n_trends, LANES), np.float32),
+        np.empty((n_trends, LANES), np.float32),
+    )
     for f in range(first, end, LANES):
         events[:], counts[:] = 0, 0
         for n in range(f, min(f + LANES, len(items))):
@@ -120,7 +123,9 @@ def _add_repeat_gradient(
 
 
 @inline
-def _exponentiate(logits: Array, q: int, top: np.float32, scratch: Array) -> tuple[np.float32, np.float32]:
+def _exponentiate(
+    logits: Array, q: int, top: np.float32, scratch: Array
+) -> tuple[np.float32, np.float32]:
     """Replace a row by exp(row - shift), with a shift of at least `top`. Returns it and the sum."""
     highest = splat(top)
     for f in lanes(logits.shape[1]):
@@ -160,7 +165,7 @@ def softmax_gradients(
         np.full(n_rows, -1, np.int32),
         np.empty(n_rows, np.int32),
         np.empty((n_rows if recency.has_repeat else 0, LANES), np.float32),
-        np.empty(negatives.count, np.uint32),
+        np.empty(negatives.size, np.uint32),
     )
     last_query = np.full(n_rows, -1, np.int32)  # that had the row as a target
     target_trends = np.empty((len(targets.event) if n_trends else 0, LANES), np.float32)
@@ -172,7 +177,7 @@ def softmax_gradients(
         for q in range(histories.query_indptr[user], histories.query_indptr[user + 1]):
             while e < histories.cut[q]:
                 row = histories.row[e]
-                if _see(seen, user, row, targets.event_period[e], recency) and row < negatives.count:
+                if _see(seen, user, row, targets.event_period[e], recency) and row < negatives.size:
                     seen.negatives[n_seen] = row
                     n_seen += 1
                 e += 1
@@ -206,7 +211,7 @@ def softmax_gradients(
                 else:
                     query_weight += targets.weight[t]
                     loss -= targets.weight[t] * logit
-                if row < negatives.count:
+                if row < negatives.size:
                     logits[q, row] = MASKED
                 out.targets[t], top, last_query[row] = logit, max(top, logit), q
 
@@ -235,13 +240,19 @@ def softmax_gradients(
                         _add_repeat_gradient(seen, row, period, slope, recency, out.recency, q)
                 out.recency[q, TREND + n_trends : REPEAT] = 0
                 for k in range(n_trends):
-                    out.recency[q, TREND + k] += dot_rows(logits, q, negatives.trends, period * n_trends + k)
+                    out.recency[q, TREND + k] += dot_rows(
+                        logits, q, negatives.trends, period * n_trends + k
+                    )
                 if recency.has_repeat:
                     for row in seen.negatives[:n_seen]:
-                        _add_repeat_gradient(seen, row, period, logits[q, row], recency, out.recency, q)
+                        _add_repeat_gradient(
+                            seen, row, period, logits[q, row], recency, out.recency, q
+                        )
 
     multiply(logits, negatives.vectors, out.queries, first_query, end_query, False)
     for t in range(targets.indptr[first_query], targets.indptr[end_query]):
         q, row = targets.query[t], histories.row[targets.event[t]]
         for f in lanes(width):
-            store(out.queries, q, f, load(out.queries, q, f) + out.targets[t] * load(outputs, row, f))
+            store(
+                out.queries, q, f, load(out.queries, q, f) + out.targets[t] * load(outputs, row, f)
+            )

@@ -77,14 +77,14 @@ def _share(count: int, part: int, n_parts: int) -> tuple[int, int]:
 def _share_of_work(work: Array, part: int, n_parts: int) -> tuple[int, int]:
     """Return one of some ranges of about equal work, given the running total of the work."""
     low, high = _share(work[-1], part, n_parts)
-    return np.searchsorted(work, low), np.searchsorted(work, high)
+    return int(np.searchsorted(work, low)), int(np.searchsorted(work, high))
 
 
 @expanded
 def _vectors(part: int, n_parts: int, step: Step, learned: Parameters, space: Workspace) -> None:
     rows, negatives, table = step.batch.rows, space.negatives, learned.adam.weights
     first, end = _share(negatives.columns.shape[1] // LANES, part, n_parts)
-    first, end, count = first * LANES, end * LANES, negatives.count
+    first, end, count = first * LANES, end * LANES, negatives.size
     weights.sum_features(first, min(end, count), rows, learned.features, table, space.vectors)
     weights.transpose_negatives(first, end, step.log_chances, negatives)
     if learned.recency_inputs.n_trends:
@@ -99,15 +99,37 @@ def _queries(part: int, n_parts: int, step: Step, learned: Parameters, space: Wo
     histories, by_logit, by_unscaled = batch.histories, space.by_logit, space.by_unscaled_query
     first, end = _share_of_work(batch.work_by_user, part, n_parts)
     weights.sum_extras(
-        histories.query_indptr[first], histories.query_indptr[end], batch.extras, inputs, encoded.vectors
+        histories.query_indptr[first],
+        histories.query_indptr[end],
+        batch.extras,
+        inputs,
+        encoded.vectors,
     )
     encoder.encode(first, end, histories, learned.encoder, inputs, encoded)
     loss.softmax_gradients(
-        first, end, batch, encoded.vectors, outputs, space.negatives, learned.recency_inputs, learned.mask_history, by_logit
+        first,
+        end,
+        batch,
+        encoded.vectors,
+        outputs,
+        space.negatives,
+        learned.recency_inputs,
+        learned.mask_history,
+        by_logit,
     )
-    encoder.through_scaling(first, end, histories, learned.encoder, encoded, by_logit.queries, by_unscaled)
+    encoder.through_scaling(
+        first, end, histories, learned.encoder, encoded, by_logit.queries, by_unscaled
+    )
     encoder.through_sums(
-        first, end, histories, learned.encoder, inputs, encoded.inverse_norms, by_unscaled, space.by_event, space.by_gate
+        first,
+        end,
+        histories,
+        learned.encoder,
+        inputs,
+        encoded.inverse_norms,
+        by_unscaled,
+        space.by_event,
+        space.by_gate,
     )
 
 
@@ -115,8 +137,15 @@ def _queries(part: int, n_parts: int, step: Step, learned: Parameters, space: Wo
 def _rows(part: int, n_parts: int, step: Step, space: Workspace) -> None:
     first, end = _share_of_work(step.batch.work_by_row, part, n_parts)
     weights.row_gradients(
-        first, end, step.batch, space.negatives.count, space.encoded.vectors, space.by_logit, space.by_event,
-        space.by_unscaled_query, space.by_row,
+        first,
+        end,
+        step.batch,
+        space.negatives.size,
+        space.encoded.vectors,
+        space.by_logit,
+        space.by_event,
+        space.by_unscaled_query,
+        space.by_row,
     )
 
 
@@ -124,7 +153,14 @@ def _rows(part: int, n_parts: int, step: Step, space: Workspace) -> None:
 def _features(part: int, n_parts: int, step: Step, learned: Parameters, space: Workspace) -> None:
     first, end = _share_of_work(step.uses.work, part, n_parts)
     weights.update_features(
-        first, end, step.uses, space.by_row, learned.adam, step.rate, step.total_decay, learned.decayed
+        first,
+        end,
+        step.uses,
+        space.by_row,
+        learned.adam,
+        step.rate,
+        step.total_decay,
+        learned.decayed,
     )
     if part == 0:
         n_users, n_gates = len(step.batch.work_by_user) - 1, len(learned.gates.weights)
@@ -132,8 +168,12 @@ def _features(part: int, n_parts: int, step: Step, learned: Parameters, space: W
         for n in range(len(gate)):
             gate[n] = n % n_gates
         weights.update_table(learned.gates, space.by_gate, gate, step.rate)
-    if part == n_parts - 1 and (learned.recency_inputs.n_trends or learned.recency_inputs.has_repeat):
-        weights.update_table(learned.recency, space.by_logit.recency, step.batch.targets.kind, step.rate)
+    if part == n_parts - 1 and (
+        learned.recency_inputs.n_trends or learned.recency_inputs.has_repeat
+    ):
+        weights.update_table(
+            learned.recency, space.by_logit.recency, step.batch.targets.kind, step.rate
+        )
 
 
 @expanded
@@ -157,7 +197,7 @@ def take_tasks(
 ) -> bool:
     """Do those tasks of step `number` that no other thread takes, this thread's own part first.
 
-    Each stage waits for the one before it. After a long wait, this returns False, so that the caller
+    Each stage waits for the one before it. After a long wait this returns False: the caller
     can let other threads run and then call it again.
     """
     n_parts = tasks.n_parts

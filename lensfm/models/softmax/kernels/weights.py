@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lensfm.core.arrays import Array
-from lensfm.core.jit import entries, inline, kernel, subroutine
+from lensfm.core.jit import entries, inline, subroutine
 from lensfm.core.simd import lanes, load, multiply, prefetch_ahead, prefetch_row, splat, sqrt, store
 from lensfm.models.softmax.kernels.batches import Batch, Features, FeatureUses
 from lensfm.models.softmax.kernels.encoder import TINY
@@ -55,10 +55,10 @@ def transpose_negatives(first: int, end: int, log_chances: Array, negatives: Neg
     """
     columns, bias = negatives.columns, len(negatives.columns) - 1
     for f in range(len(columns)):
-        for n in range(first, min(end, negatives.count)):
+        for n in range(first, min(end, negatives.size)):
             columns[f, n] = negatives.vectors[n, f]
     for n in range(first, end):
-        columns[bias, n] = columns[bias, n] - log_chances[n] if n < negatives.count else MASKED
+        columns[bias, n] = columns[bias, n] - log_chances[n] if n < negatives.size else MASKED
 
 
 @subroutine
@@ -84,7 +84,7 @@ def row_gradients(
     by_unscaled_query: Array,
     out: RowVectors,
 ) -> None:
-    """Gather the gradient by the vectors of a range of rows, from everywhere that they were used."""
+    """Gather the gradient by the vectors of a range of rows, from wherever they were used."""
     n_queries, end_negative = len(batch.histories.cut), min(end, n_negatives)
     out.outputs[first:end_negative] = 0
     for start in range(0, n_queries, QUERIES_IN_CACHE):
@@ -132,13 +132,13 @@ def update_features(
     total_decay: float,
     decayed: Array,
 ) -> None:
-    """Update a range of a batch's features. Each catches up on the weight decay since its last turn."""
+    """Update a range of a batch's features. Each catches up on its weight decay."""
     indptr, rows, input_value, output_value = uses.by_feature
     for n in range(first, end):
-        for table in adam:
+        for table in (adam.weights, adam.mean, adam.square):
             prefetch_ahead(table, uses.features, n)
         for j in entries(indptr, n):
-            for gradient in by_row:
+            for gradient in (by_row.inputs, by_row.outputs):
                 prefetch_ahead(gradient, rows, j)
         feature = uses.features[n]
         shrink = np.exp(np.float32(decayed[feature] - total_decay))
@@ -153,7 +153,7 @@ def update_features(
 
 @subroutine
 def update_table(adam: Adam, parts: Array, owner: Array, rate: float) -> None:
-    """Update a small table without weight decay. Row n of `parts` is a gradient by row `owner[n]`."""
+    """Update a small table without weight decay. `parts[n]` is a gradient by row `owner[n]`."""
     gradient = np.zeros(adam.weights.shape, np.float32)
     for n, j in enumerate(owner):
         for f in lanes(gradient.shape[1]):

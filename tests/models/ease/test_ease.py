@@ -1,0 +1,62 @@
+"""EASE against its regressions, written out."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import IDS
+from scipy import sparse
+
+import lensfm
+from lensfm.models.ease import weights as ease_weights
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*most rated")
+
+
+@pytest.mark.parametrize("shape", [(300, 40), (25, 70), (700, 300)])
+def test_ease_is_one_ridge_regression_for_each_item_on_the_others(shape):
+    rng = np.random.default_rng(0)
+    x, ridge = rng.random(shape) * (rng.random(shape) < 0.3), rng.uniform(2, 9, shape[1])
+    found = ease_weights.unordered_weights(sparse.csr_array(np.float32(x)), ridge)(
+        slice(0, shape[1])
+    )
+    for target in range(0, shape[1], 13):
+        others = np.arange(shape[1]) != target
+        gram = x[:, others].T @ x[:, others] + np.diag(ridge[others])
+        assert found[others, target] == pytest.approx(
+            np.linalg.solve(gram, x[:, others].T @ x[:, target]), abs=1e-4
+        )
+        assert found[target, target] == 0
+
+
+def test_ease_with_order_is_the_regression_of_the_next_items_on_the_decayed_history():
+    rng, decay, ahead = np.random.default_rng(0), 0.6, [1, 0.3]
+    sizes = rng.integers(1, 9, 60)
+    item, (x, y) = rng.integers(15, size=sizes.sum()), rng.random((2, sizes.sum()))
+    indptr, inputs, targets = np.append(0, np.cumsum(sizes)), [], []
+    for first, end in pairwise(indptr):
+        for t in range(first, end - 1):
+            past, future = np.arange(first, t + 1), np.arange(t + 1, min(t + 3, end))
+            inputs.append(np.bincount(item[past], x[past] * decay ** (t - past), 15))
+            targets.append(np.bincount(item[future], y[future] * ahead[: len(future)], 15))
+    z = np.array(inputs)
+    expected = np.linalg.solve(z.T @ z + 3 * np.eye(15), z.T @ targets)
+    events = sparse.csr_array((np.float32(x), item, indptr), shape=(60, 15))
+    rows = ease_weights.ordered_weights(
+        events, y, np.full(15, 3.0), decay ** np.arange(9), np.array(ahead)
+    )
+    assert rows(slice(0, 15)) == pytest.approx(expected, abs=1e-5)
+
+
+def test_ease_through_fit_scores_as_the_textbook_formula():
+    """Every user has 6 items and every item 20 users, so no weighting of either applies."""
+    rng = np.random.default_rng(0)
+    x = np.vstack([np.eye(5)[rng.permutation(30) % 5].T for _ in range(20)])
+    events = pd.DataFrame(np.argwhere(x), columns=IDS)
+    inverse = np.linalg.inv(x.T @ x + 0.8 * len(events) ** 0.5 * np.eye(30))
+    expected = x @ (np.eye(30) - inverse / inverse.diagonal())
+    model = lensfm.fit(events, features=["history"], solver="ease")
+    assert model.scores(range(100)).to_numpy() == pytest.approx(expected, abs=1e-3)
+    capped = lensfm.fit(events, features=["history"], solver="ease", neighbours=4, max_items=20)
+    assert capped.trained.scorer.weights.shape == (20, 4)
