@@ -74,3 +74,8 @@ plots:
       title: Learning curves of ranking models
       x: epoch
       y: {metrics/curves.csv: ndcg}
+  - click-curves:
+      template: plots/curves.vega.json
+      title: Learning curves of click models
+      x: epoch
+      y: {metrics/curves.csv: log_loss}

@@ -12,7 +12,7 @@ split:
 # Each entry is one train and one evaluate stage. docs/models.md lists every key.
 models:
   baseline:
-    features: [user, item]
+    features: [user, item, context]
     solver: sgd
     rank: 0
     epochs: 20
@@ -39,7 +39,7 @@ models:
     regularization: 0.04
     seed: 0
   fm:
-    features: [user, item, user_attributes, item_attributes]
+    features: [user, item, user_attributes, item_attributes, context]
     solver: sgd
     rank: 32
     epochs: 100
@@ -48,7 +48,7 @@ models:
     early_stopping: true
     seed: 0
   bayes_fm:
-    features: [user, item, user_attributes, item_attributes, history, audience, user_count, item_count, session]
+    features: [user, item, user_attributes, item_attributes, history, audience, user_count, item_count, session, context]
     solver: gibbs
     rank: 46
     epochs: 200
@@ -59,10 +59,10 @@ models:
   ials:
     features: [user, item]
     solver: ials
-    rank: 62
+    rank: auto
     epochs: 12
     regularization: auto
-    unobserved_weight: 0.3
+    unobserved_weight: auto
     seed: 0
   ease:
     features: [history, recent]
@@ -81,6 +81,7 @@ models:
       - {features: [item, item_attributes, user_attributes, history, recent, trend, repeat, context], solver: softmax}
       - {features: [history, recent], solver: ease}
       - {features: [user, item], solver: ials}
+      - {features: [item_content], solver: content}  # where items have a text or a vector
 
 evaluate:
   k: 10  # or a list

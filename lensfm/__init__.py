@@ -1,4 +1,4 @@
-"""Matrix factorization and factorization machines, for ratings and for top-N lists."""
+"""Matrix factorization and factorization machines, for ratings, top-N lists and clicks."""
 
 from importlib import import_module
 from typing import Any
@@ -16,11 +16,13 @@ _MODULES = {
     "Scorer": "lensfm.interface.scorer",
     "check_recommender": "lensfm.contract",
     "FMRegressor": "lensfm.estimator",
+    "FMClassifier": "lensfm.estimator",
     "LensfmError": "lensfm.core.errors",
     "load_features": "lensfm.features.encoded",
     "build_matrix": "lensfm.features.matrix",
     "generate": "lensfm.synthetic",
     "generate_log": "lensfm.synthetic",
+    "generate_clicks": "lensfm.synthetic",
 }
 
 

@@ -81,7 +81,7 @@ def fit(
             table(ratings, "ratings"), table(items, "items"), table(users, "users"), descriptor
         )
     with warning_of_notes() as notes:
-        notes += [Note(text, is_warning=False) for text in dataset.notes]
+        notes += [Note(text, is_warning=text.startswith("warning")) for text in dataset.notes]
         features = encode(dataset)
         holdout = without_test_rows(features, _protocol(split, recommender, features, notes))
         data = TrainingData(holdout.training(), holdout.split, repeats)
@@ -89,7 +89,7 @@ def fit(
             notes.append(
                 Note(f"{dropped:,} ratings repeat a (user, item) pair; the latest is kept")
             )
-        if reason := recommender.why_not(data.dataset):
+        if not features.has_labels and (reason := recommender.why_not(data.dataset)):
             notes.append(Note(f"{reason}, so this model's lists mean nothing; use a ranking model"))
         trained = with_filtered_rows(train(recommender, data), holdout)
     return Model(trained)

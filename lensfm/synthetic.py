@@ -1,7 +1,9 @@
-"""Made-up ratings in MovieLens's shape, and a made-up shop's log, for tests and examples."""
+"""Made-up ratings in MovieLens's shape, a shop's log and clicks, for tests and examples."""
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit
 
 from lensfm.core.arrays import Array, indptr_of
 from lensfm.core.errors import LensfmError
@@ -98,19 +100,22 @@ def generate_log(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the tables (events, items) of a made-up shop, over twelve weeks from 1 January 2024.
 
-    Customers view, add to the cart and buy, mostly in a favourite category, and often return to an
-    item. On a phone they lean to other categories than on a desktop. One row in 50 is a guest's.
+    Customers view, add to the cart and buy, mostly in a favourite category. Each item has a season
+    of a few weeks, and a third of the events repeat another, weeks apart. On a phone, customers
+    lean to other categories than on a desktop. One row in 50 is a guest's.
     """
     rng = np.random.default_rng(seed)
     category = np.sort(rng.integers(GENRES, size=items))
     user, item = _pairs(rng, min(events, users * items // 2) * 2 // 3, users, category)
     again = rng.integers(len(user), size=events - len(user))
+    weeks = rng.uniform(0, 12, items)[item] + rng.laplace(0, 1.5, len(item))
+    weeks = np.append(weeks, weeks[again] + rng.geometric(0.5, len(again))) % 12
     user, item = np.append(user, user[again]), np.append(item, item[again])
     on_phone = rng.random(events) < np.where(category[item] % 2, 0.85, 0.15)
     log = pd.DataFrame(
         {
             "time": pd.Timestamp("2024-01-01")
-            + pd.to_timedelta(rng.integers(12 * 7 * 86_400, size=events), "s"),
+            + pd.to_timedelta((weeks * 7 * 86_400).astype(int), "s"),
             "customer": pd.Series(user + 1).map("c{}".format).mask(rng.random(events) < 0.02),
             "sku": np.char.add("sku", (item + 1).astype(str)),
             "event": rng.choice(["view", "cart", "purchase"], events, p=[0.7, 0.1, 0.2]),
@@ -124,3 +129,24 @@ def generate_log(
         "price": rng.lognormal(3, 0.8, items).round(2),
     }
     return log.sort_values("time", ignore_index=True, kind="stable"), pd.DataFrame(catalogue)
+
+
+def generate_clicks(rows: int, base_rate: float = 0.1, seed: int = 0) -> pd.DataFrame:
+    """Return made-up impressions of ads, with each one's `click` and its true `probability`.
+
+    An ad suits some sites and some hours, a dearer product is clicked less, and `browser` is noise.
+    """
+    rng = np.random.default_rng(seed)
+    sizes = {"ad": 300, "site": 60, "hour": 24, "device": 3, "browser": 8}
+    codes = {name: (size * rng.random(rows) ** 2).astype(int) for name, size in sizes.items()}
+    ad, site, hour = (
+        rng.normal(0, 0.6, (sizes[name], 4))[codes[name]] for name in ("ad", "site", "hour")
+    )
+    price = rng.lognormal(3, 0.8, rows).round(2)
+    logits = ad[:, 0] + site[:, 0] + 0.4 * codes["device"] - 0.6 * np.log(price)
+    logits += np.einsum("nk,nk->n", ad[:, 1:], site[:, 1:] + hour[:, 1:])
+    shift = brentq(lambda shift: expit(logits + shift).mean() - base_rate, -30, 30)
+    probability = expit(logits + shift)
+    fields = {name: np.char.add(f"{name} ", own.astype(str)) for name, own in codes.items()}
+    labels = {"click": (rng.random(rows) < probability).astype(int), "probability": probability}
+    return pd.DataFrame(fields | {"price": price} | labels)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def read_file(
     from lensfm.data.headers import ratings_header
 
     roles = {role: name for role, name in model.reading.roles.items() if name}
-    table = read_table(path, ratings_header(path, columns, roles), Layout())
+    table = read_table(path, ratings_header(path, columns, roles, list(model.contexts)), Layout())
     notes += map(Note, table.notes)
     if not len(table):
         raise LensfmError(f"{path} has no rows of data")
@@ -127,11 +127,9 @@ def predictions(service: Service, path: Path, notes: list[Note]) -> Batch:
         values, std = service.predict(table, True, None, notes)
     except Unsupported:
         values, std = service.predict(table, False, None, notes)
-    users, items = (column_ids(table, side) for side in ("user", "item"))
-    columns = {
-        "user": np.array(users, object),
-        "item": np.array(items, object),
-        "title": Labelled(model.items.rows_of(items), [*model.items.titles, None]),
-        "prediction" if model.likelihood else "score": values,
-    }
+    ids = {s: column_ids(table, s) for s in ("user", "item") if s not in model.reading.absent}
+    columns: dict[str, Any] = {side: np.array(own, object) for side, own in ids.items()}
+    if "item" in ids:
+        columns["title"] = Labelled(model.items.rows_of(ids["item"]), [*model.items.titles, None])
+    columns["prediction" if model.likelihood else "score"] = values
     return columns if std is None else columns | {"std": std}

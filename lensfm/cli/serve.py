@@ -66,6 +66,9 @@ def recommend(
     from lensfm.serving.current import with_projects_rows
     from lensfm.serving.service import VISITOR, Request, Service
 
+    trained, project = answers.open_model(model, "recommend")
+    if "user" in trained.reading.absent:
+        user = user or [VISITOR]
     if sum(map(bool, (user, users, all_users, ratings, basket))) != 1:
         raise LensfmError(
             "give one of --user ID, --users FILE, --all-users, --ratings FILE and --basket ITEM"
@@ -74,7 +77,6 @@ def recommend(
         output.check_output(
             path, [each for paths in (users, ratings, items, exclude) for each in paths or ()]
         )
-    trained, project = answers.open_model(model, "recommend")
     with answers.printing_notes() as notes:
 
         def tables(paths: list[Path] | None, *columns: str) -> list[Any]:
@@ -136,7 +138,7 @@ def predict(
     model: ModelOption = None,
     style: FormatOption = None,
 ) -> None:
-    """Predict the rating for each pair in a file.
+    """Predict the rating, or the probability of a click, for each row of a file.
 
     \b
     lensfm predict pairs.csv --model mf > predictions.csv

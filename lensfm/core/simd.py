@@ -262,6 +262,19 @@ def multiply(left: Array, right: Array, out: Array, first: int, end: int, add: b
 
 
 @inline
+def adam_direction(means: Array, squares: Array, row: Any, column: int, gradient: Any) -> Any:
+    """Update one vector's running moments, and return its step of Adam (Kingma and Ba, 2015).
+
+    It departs from the paper in having no bias correction; a warm-up of the rate stands in.
+    """
+    mean = 0.9 * load(means, row, column) + 0.1 * gradient
+    square = 0.99 * load(squares, row, column) + 0.01 * (gradient * gradient + 1e-12)
+    store(means, row, column, mean)
+    store(squares, row, column, square)
+    return mean / sqrt(square)
+
+
+@inline
 def lanes(width: int) -> range:
     """Return the first column of each vector in a row of this width."""
     return range(0, width, LANES)

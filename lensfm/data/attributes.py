@@ -1,4 +1,4 @@
-"""A table of users or items: which columns are categories, numbers or mere labels."""
+"""A table of users or items: which columns are categories, numbers, texts, vectors or labels."""
 
 import re
 from collections import Counter
@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lensfm.core.errors import LensfmError
-from lensfm.data.dataset import EntityColumns
+from lensfm.data.advice import as_yaml
+from lensfm.data.dataset import TITLE_AS_TEXT, EntityColumns
 from lensfm.data.descriptor import Descriptor, Kind
 from lensfm.data.ids import as_id, as_text, feature_name
 from lensfm.data.tables import Column, Table
 from lensfm.data.values import GROUPED, NUMBER, matches, plain, read_ids, read_numbers
+from lensfm.data.vectors import holds_vectors, read_vectors
 
 NO_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n", "unknown"}
 NO_NUMBER |= {"-", "--", "\N{EN DASH}", "\N{EM DASH}"}
@@ -28,14 +30,11 @@ _CODE_NAME = re.compile(
     r"((^|[\W_])(?i:ids?|code|zip|key|no|nr)|[a-z](Id|ID|Code|No)|[a-z]{5}(?<!pa)id)$"
 )
 _UNIT = re.compile(r"^(US|[ACR])?[$€£¥₹]\s*|\s*([$€£¥₹%]|USD|EUR|GBP)$|^(USD|EUR|GBP)\s*")
-_FLOATS = re.compile(
-    r"[\[(]?\s*(-?\d+\.\d*(e[-+]?\d+)?[\s,;|]+){2,}-?\d+\.\d*(e[-+]?\d+)?\s*[\])]?"
-)
 _DECLARED_KINDS: dict[str, Kind] = {
     "token": "category",
     "token_seq": "list",
     "float": "number",
-    "float_seq": "ignore",
+    "float_seq": "vector",
 }
 
 
@@ -63,16 +62,21 @@ def read_attributes(
     found: dict[str, Kind] = {}
     for column, name in zip(table.columns, _attribute_names(table), strict=True):
         kind = kinds.get(name) or _DECLARED_KINDS.get(column.declared_type or "")
-        if any(column is each for each in (key, title, imdb)) or kind == "ignore":
+        is_label = column is key or column is imdb or (column is title and kind != "text")
+        if is_label or kind == "ignore":
             continue
         if name in columns:
             raise LensfmError(f"{table.source} has two columns named {name!r}")
         kind, values = _attribute(column, kind, descriptor.decimal, notes) if name else (None, None)
-        if kind is None or values is None or name == "title":
-            notes.append(f"column {column.name!r} of {table.source} is a label, not a feature")
+        if kind is None or values is None or (name == "title" and kind != "text"):
+            note = f"column {column.name!r} of {table.source} is a label, not a feature"
+            if name and _holds_prose(column):
+                advice = as_yaml({"attributes": {column.name: "text"}}, descriptor)
+                note += f"; to learn from its words, write {advice} in dataset.yaml"
+            notes.append(note)
             title = title or (column if name and not _CODE_NAME.search(column.name) else None)
         elif any(value is not None for value in values):
-            columns[name], found[name] = values, kind
+            columns[TITLE_AS_TEXT if name == "title" else name], found[name] = values, kind
     labels = title.values.to_pylist() if title else [None] * len(table)
     columns["title"] = [as_text(label) or None for label in labels]
     if imdb:
@@ -90,10 +94,13 @@ def _attribute_names(table: Table) -> list[str]:
 def _attribute(
     column: Column, kind: Kind | None, decimal: str | None, notes: list[str]
 ) -> tuple[Kind | None, list[Any] | None]:
-    """Return the kind, and a float or a list of categories for each row. Free text has neither."""
-    if kind is None and _holds_vectors(column):
-        advice = {"attributes": {column.name: "ignore"}}
-        column.refuse(0, "is a vector of numbers, which can't be an attribute", advice)
+    """Return the kind and each row's value. Free text has neither, unless it is declared."""
+    if kind == "text":
+        cells = plain(column.values).to_pylist()
+        texts = (" ".join(map(as_text, c)) if isinstance(c, list) else as_text(c) for c in cells)
+        return kind, [text or None for text in texts]
+    if kind == "vector" or (kind is None and holds_vectors(column)):
+        return "vector", read_vectors(column)
     if kind is None and pa.types.is_dictionary(column.values.type):
         kind = "category"
     numbers, stray = _as_numbers(column)
@@ -116,11 +123,11 @@ def _attribute(
     return "number", [None if np.isnan(number) else number for number in values.tolist()]
 
 
-def _holds_vectors(column: Column) -> bool:
-    """Tell whether the first cells are lists of floats, or text that spells such lists."""
-    cells = plain(column.values).drop_null()[:20].to_pylist()
-    texts = [" ".join(map(str, cell)) if isinstance(cell, list) else str(cell) for cell in cells]
-    return 2 * sum(bool(_FLOATS.fullmatch(text.strip())) for text in texts) > len(texts)
+def _holds_prose(column: Column) -> bool:
+    """Tell whether most of the first cells have several words, or a script without spaces."""
+    texts = map(as_text, plain(column.values).drop_null()[:100].to_pylist())
+    is_prose = [" " in text or not text.isascii() for text in texts]
+    return 2 * sum(is_prose) > len(is_prose)
 
 
 def _as_numbers(column: Column) -> tuple[Column, list[int]]:

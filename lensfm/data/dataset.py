@@ -12,13 +12,20 @@ from lensfm.core.storage import write_json
 from lensfm.data.interactions import Interactions, Scale
 
 # The users or the items by column: the id under "user" or "item", then the LABELS, and for each
-# attribute a float, a list of categories or None.
+# attribute a float, a list of categories, a text, a list of floats or None.
 EntityColumns = dict[str, list[Any]]
 LABELS = ("title", "imdb")
+ANYONE = "(all)"
+TITLE_AS_TEXT = "title as text"  # the key of a title that is an attribute too
 
 
-def attribute_names(columns: EntityColumns, side: str) -> list[str]:
-    return [name for name in columns if name not in (side, *LABELS)]
+def attribute_columns(columns: EntityColumns, side: str) -> EntityColumns:
+    """Return the columns that are attributes, by their names."""
+    return {
+        "title" if name == TITLE_AS_TEXT else name: values
+        for name, values in columns.items()
+        if name not in (side, *LABELS)
+    }
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,13 @@ class Reading:
     date_format: str | None = None
     decimal: str | None = None
     weights: str | dict[str, float] | None = None
+    # Impressions may lack "user" or "item". Every row then has the one id ANYONE on that side.
+    absent: list[str] = field(default_factory=list)
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the rows are impressions, each with a label of 0 or 1."""
+        return bool(self.roles.get("label"))
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,7 @@ class Dataset:
     test_fault: str | None = None  # why a `test` table could not be read
     reading: Reading = field(default_factory=Reading)
     source: dict[str, Any] = field(default_factory=dict)  # the fingerprint of its files
+    given_validation_rows: int = 0  # so many rows before those of `test` are from `valid`
 
     def summary(self) -> dict[str, Any]:
         ratings, times = self.ratings, self.ratings.timestamp
@@ -58,6 +73,9 @@ class Dataset:
             "repeated_pairs": repeats,
             "ratings": len(ratings) - repeats,
             "event_log": self.is_log,
+            "positive_labels": int(ratings.value.sum()) if self.reading.has_labels else None,
+            "absent_columns": self.reading.absent,
+            "given_validation_rows": self.given_validation_rows,
             "given_test_rows": self.given_test_rows,
             "test_fault": self.test_fault,
             "users": int(np.count_nonzero(np.bincount(ratings.user))),
@@ -66,8 +84,8 @@ class Dataset:
             "scale_declared": self.scale is not None,
             "time_span": None if span is None else [str(moment) for moment in span],
             "context_columns": list(self.contexts),
-            "user_attributes": attribute_names(self.users, "user"),
-            "item_attributes": attribute_names(self.items, "item"),
+            "user_attributes": list(attribute_columns(self.users, "user")),
+            "item_attributes": list(attribute_columns(self.items, "item")),
             "numeric_attributes": [
                 name
                 for table in (self.users, self.items)
@@ -92,6 +110,12 @@ def describe(summary: dict[str, Any]) -> str:
             for side in ("user", "item", "numeric")
         ),
     ]
+    if (positives := summary["positive_labels"]) is not None:
+        sides = [side for side in ("user", "item") if side not in summary["absent_columns"]]
+        lines[0] = f"{summary['rows']:,} impressions, {positives:,} of them positive" + "".join(
+            f"; {summary[f'{side}s']:,} {side}s" for side in sides
+        )
+        lines[1] = lines[1].partition("; ")[2]
     if summary["context_columns"]:
         lines.append(f"context columns: {', '.join(summary['context_columns'])}")
     return "\n".join(lines + summary["notes"])
@@ -153,4 +177,5 @@ def load_dataset(folder: Path) -> Dataset:
         test_fault=summary["test_fault"],
         reading=Reading(**reading),
         source=source,
+        given_validation_rows=summary["given_validation_rows"],
     )

@@ -12,8 +12,8 @@ from lensfm.core.settings import Settings, check_name, read_yaml
 
 NAMES = ("dataset.yaml", "dataset.yml")
 
-Role = Literal["user", "item", "rating", "timestamp", "title", "event"]
-Kind = Literal["category", "list", "number", "ignore"]
+Role = Literal["user", "item", "rating", "timestamp", "title", "event", "label"]
+Kind = Literal["category", "list", "number", "text", "vector", "ignore"]
 # The name of the column that plays each role. None says that no column does.
 Roles = dict[Role, str | None]
 
@@ -79,10 +79,11 @@ class Descriptor(Settings):
     skip_incomplete_rows: bool = False
     weights: str | dict[str, float] | None = None  # a column, or a weight for each event type
     where: list[str] = []  # conditions that a row must meet, such as "Quantity>0"
-    context: list[str] = []
+    context: list[str] = []  # ["all"] takes every column that has no other role
     columns: Roles = {}  # for every table
     attributes: dict[str, Kind] = {}
     ratings: Layout = Layout()
+    valid: Layout = Layout()
     test: Layout = Layout()
     items: Layout = Layout()
     users: Layout = Layout()

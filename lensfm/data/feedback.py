@@ -1,4 +1,4 @@
-"""The value of each row of a ratings table: its rating, or in an event log its weight."""
+"""The value of each row of a ratings table: its rating, its label or its event's weight."""
 
 import re
 from dataclasses import replace
@@ -11,17 +11,21 @@ from lensfm.core.arrays import Array
 from lensfm.core.errors import LensfmError
 from lensfm.data.descriptor import Descriptor
 from lensfm.data.ids import as_id
+from lensfm.data.labels import binary_values, read_labels
 from lensfm.data.placeholders import find_placeholder
-from lensfm.data.tables import Column, Table, bare
+from lensfm.data.tables import Column, Table
 from lensfm.data.values import is_text, plain, read_ids, read_numbers, refuse_any
 
 UNIX_TIMES = (1e8, 1e19)  # from 1973 in seconds, to nanoseconds
-BINARY_LABELS = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"))
 _LIKE_A_RATING = re.compile(r"rating|score|stars?\b|grade|^rank$|^label$", re.IGNORECASE)
 
 
 def find_feedback(table: Table, descriptor: Descriptor) -> tuple[Column | None, bool]:
     """Return the column that gives the rows their values, and whether the table is an event log."""
+    if label := table.roles.get("label"):
+        if descriptor.weights or descriptor.scale not in (None, (0, 1)):
+            raise LensfmError("with a `label` there are no `weights` and no `scale`; remove those")
+        return table.require_named(label, "the label"), False
     if isinstance(descriptor.weights, str):
         return table.require_named(descriptor.weights, "the weights"), True
     if descriptor.weights:
@@ -29,37 +33,18 @@ def find_feedback(table: Table, descriptor: Descriptor) -> tuple[Column | None, 
     column = table.find("rating")
     if column is None and "rating" not in table.roles:
         for name in filter(_LIKE_A_RATING.search, table.names):
+            role = "label" if binary_values(table.require_named(name, "a column")) else "rating"
             raise LensfmError(
-                f"{table.source} has no rating column, but {name!r} may be one; call it rating",
-                [{"columns": {"rating": name}}, {"columns": {"rating": None}}],
+                f"{table.source} has no rating column, but {name!r} may be the {role}",
+                [{"columns": {role: name}}, {"columns": {"rating": None}}],
             )
     return column, column is None
 
 
-def refuse_unused_labels(unused: list[Column], descriptor: Descriptor) -> None:
-    """Refuse a log with an unused column of 0 and 1, whose zeros would count as events."""
-    declared = set(map(bare, descriptor.attributes))
-    for column in unused:
-        values = plain(column.values)
-        if bare(column.name) in declared or pa.types.is_nested(values.type):
-            continue
-        if len(values[:1000].unique()) > 6:  # which spares a pass over most columns
-            continue
-        labels = {as_id(value).casefold() for value in values.unique().to_pylist()} - {""}
-        for no, yes in BINARY_LABELS:
-            if labels == {no, yes}:
-                raise LensfmError(
-                    f"{column.locate(0)}: the column {column.name!r} holds {no} and {yes}, "
-                    "and is not used, so every row would count as a positive event",
-                    [
-                        {"where": [f"{column.name}={yes}"]},
-                        {"attributes": {column.name: "ignore"}},
-                    ],
-                )
-
-
 def read_feedback(column: Column, descriptor: Descriptor) -> tuple[Array, Array]:
     """Return each row's value, NaN if it is empty, and which rows stand for no feedback at all."""
+    if descriptor.roles(descriptor.ratings).get("label"):
+        return read_labels(column), np.zeros(len(column.values), bool)
     if isinstance(descriptor.weights, dict):
         weights = {as_id(name).casefold(): weight for name, weight in descriptor.weights.items()}
         codes, events = read_ids(column, optional=True)

@@ -63,10 +63,20 @@ def _past_titles(head: Rows) -> int:
     return 0
 
 
-def ratings_header(path: Path, roles: Sequence[str], given: Roles) -> HeaderRule:
-    """Return the rule for a table of ratings or pairs. With no header, the columns are `roles`."""
+def ratings_header(
+    path: Path, roles: Sequence[str], given: Roles, fields: Sequence[str] = ()
+) -> HeaderRule:
+    """Return the rule for a table of ratings or pairs. With no header, the columns are `roles`.
+
+    Impressions may have no user or item. Their header is told by the label, or by their `fields`.
+    """
 
     def rule(head: Rows) -> tuple[int, list[str]]:
+        if label := given.get("label"):
+            known = set(map(bare, [label, *fields]))
+            for position, cells in enumerate(head):
+                if known & set(map(bare, cells)) and len(_trimmed(cells)) >= min(2, len(known)):
+                    return position + 1, _trimmed(cells)
         first = _past_titles(head)
         cells = head[first]
         width = mode(len(_trimmed(row)) for row in head[first:])

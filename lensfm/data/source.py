@@ -23,12 +23,14 @@ from lensfm.data.values import read_ids
 
 # The names that each table's file may have, unless dataset.yaml gives its `file`.
 STEMS = {
-    "ratings": ("ratings", "events", "train"),
+    "ratings": ("ratings", "events", "train", "impressions", "clicks"),
+    "valid": ("valid", "validation", "val", "dev"),
     "test": ("test",),
     "items": ("items", "movies"),
     "users": ("users",),
     "links": ("links",),
 }
+GIVEN = ("valid", "test")
 # RecBole's files are named after their dataset, and their suffix tells the table.
 RECBOLE_SUFFIXES = {"ratings": ".inter", "items": ".item", "users": ".user"}
 
@@ -39,10 +41,10 @@ def read_source(folder: Path, descriptor: Descriptor) -> Dataset:
         with advise_yaml(descriptor):
             return _read_source(folder, descriptor, with_test=True)
     except LensfmError as error:
-        if not _find_files(folder, descriptor.test, "test"):
+        if not any(_find_files(folder, getattr(descriptor, name), name) for name in GIVEN):
             raise
         fault = str(error)
-    # Only `split.method: given` needs the test table, so only that stops at a fault in it.
+    # Only `split.method: given` needs those tables, so only that stops at a fault in them.
     with advise_yaml(descriptor):
         dataset = _read_source(folder, descriptor, with_test=False)
     notes = [*dataset.notes, f"the test table is not used: {fault}"]
@@ -51,9 +53,9 @@ def read_source(folder: Path, descriptor: Descriptor) -> Dataset:
 
 def _read_source(folder: Path, descriptor: Descriptor, with_test: bool) -> Dataset:
     layouts: dict[str, Layout] = {name: getattr(descriptor, name) for name in STEMS}
-    # The test table is laid out like the ratings, except where it says otherwise.
-    own_keys = descriptor.test.model_dump(exclude_unset=True)
-    layouts["test"] = descriptor.ratings.model_copy(update={"file": None} | own_keys)
+    for name in GIVEN:  # which are laid out like the ratings, except where they say otherwise
+        own_keys = layouts[name].model_dump(exclude_unset=True)
+        layouts[name] = descriptor.ratings.model_copy(update={"file": None} | own_keys)
     paths = {name: _find_files(folder, layouts[name], name) for name in STEMS}
     # A table of users or items that names the files of the log is taken from the log's rows.
     in_log = [side for side in ("user", "item") if paths[f"{side}s"] == paths["ratings"] != []]
@@ -98,16 +100,17 @@ def _read_source(folder: Path, descriptor: Descriptor, with_test: bool) -> Datas
         roles = descriptor.roles(layouts[name])
         return read(name, lambda path: attributes_header(path, side, roles, is_rated))
 
-    ratings, test = read_interactions("ratings"), read_interactions("test") if with_test else None
+    ratings = read_interactions("ratings")
     assert ratings
-    if test:
-        ratings = concatenate([ratings, test], ratings.source)
+    valid, test = (read_interactions(name) if with_test else None for name in GIVEN)
+    ratings = concatenate([ratings, *filter(None, (valid, test))], ratings.source)
     items, users = read_entities("items", "item", ratings), read_entities("users", "user", ratings)
     if descriptor.release:
         items, users = items and tidy_items(items), users and tidy_users(users)
     if items and (links := read_entities("links", "item", ratings)):
         items = with_links(items, links)
-    dataset = build_dataset(ratings, items, users, descriptor, len(test) if test else 0, in_log)
+    n_valid, n_test = (len(table) if table else 0 for table in (valid, test))
+    dataset = build_dataset(ratings, items, users, descriptor, n_test, in_log, n_valid)
     notes = list(dataset.notes)
     for name, table in (("ratings", ratings), ("items", items), ("users", users)):
         if table and (note := next((each for each in table.notes if NO_HEADER in each), None)):

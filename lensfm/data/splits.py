@@ -38,12 +38,16 @@ class Split(Settings):
     shuffle: bool = True
     ties: Literal["random", "file"] = "random"  # the order of a user's events at one time
     validation_method: Method = "random"  # for `given`, whose own method can't be known
+    # False: a `valid` table, or for `last` each second-last event, is an input and no target.
+    train_on_validation: bool = True
     filter: Filter = Filter()
 
     @model_validator(mode="after")
-    def _fold_exists(self) -> Self:
+    def _settings_agree(self) -> Self:
         if self.fold > self.folds:
             raise ValueError(f"fold is {self.fold}, but there are only {self.folds} folds")
+        if not self.train_on_validation and self.method not in ("given", "last"):
+            raise ValueError("train_on_validation can be false only for given and last")
         return self
 
     @property
@@ -67,6 +71,8 @@ class Split(Settings):
         )
         if self.method != "given":
             used.append("ties" if self.predicts_future and self.ties == "file" else "seed")
+        if not self.train_on_validation:
+            used.append("train_on_validation")
         settings = {key: getattr(self, key) for key in used} | self.filter.model_dump(
             exclude_defaults=True
         )
@@ -80,26 +86,33 @@ class Split(Settings):
         # The rows are filtered already, but `min_rating` still says which ratings are relevant.
         rule = Filter(min_rating=None if self.filter.binarize else self.filter.min_rating)
         changes = {"test_fraction": fraction, "folds": folds, "fold": 1, "filter": rule}
-        return self.model_copy(update=changes | {"method": self.kind})
+        return self.model_copy(update=changes | {"method": self.kind, "train_on_validation": True})
 
 
 def partition(
-    rows: Interactions, split: Split, given_test_rows: int = 0, cv_fold: int | None = None
+    rows: Interactions,
+    split: Split,
+    given_test_rows: int = 0,
+    cv_fold: int | None = None,
+    given_validation_rows: int = 0,
+    by_row: bool = False,
 ) -> Partition:
-    """Filter the rows and split them. The last `given_test_rows` are those of a test table.
+    """Filter the rows and split them. They end with those of any `valid` and `test` tables.
 
-    With `cv_fold`, counted from 0, it is that fold of a cross-validation of the split's kind.
+    With `cv_fold`, counted from 0, it is that fold of a cross-validation of the split's kind. The
+    rows of one (user, item) pair stay together in a random split, unless it is `by_row`.
     """
-    is_given = np.arange(len(rows)) >= len(rows) - given_test_rows
+    is_test = np.arange(len(rows)) >= len(rows) - given_test_rows
+    is_given = np.arange(len(rows)) >= len(rows) - given_test_rows - given_validation_rows
     if split.method == "given" and cv_fold is None:
         # The filter sees the training rows alone, so that the test table can't change them.
         train = split.filter.apply(rows, ~is_given)
-        test = is_given & _passes_with(rows, train, split.filter)
-        return Partition(train, test, np.zeros(len(rows), bool))
+        given = is_given & _passes_with(rows, train, split.filter)
+        return Partition(train | (given & ~is_test), given & is_test, np.zeros(len(rows), bool))
     kept = split.filter.apply(rows, ~is_given)
     if kept.all():
-        return _divide(rows, split, cv_fold)
-    inner = _divide(rows.take(kept), split, cv_fold)
+        return _divide(rows, split, cv_fold, by_row)
+    inner = _divide(rows.take(kept), split, cv_fold, by_row)
     masks = np.zeros((3, len(rows)), bool)
     for mask, part in zip(masks, (inner.train, inner.test, inner.history), strict=True):
         mask[kept] = part
@@ -114,11 +127,11 @@ def _passes_with(rows: Interactions, train: Array, rule: Filter) -> Array:
     return passes
 
 
-def _divide(rows: Interactions, split: Split, cv_fold: int | None) -> Partition:
+def _divide(rows: Interactions, split: Split, cv_fold: int | None, by_row: bool) -> Partition:
     if split.predicts_future:
         train, test = _by_time(rows, split, cv_fold)
         return Partition(train, test, np.zeros(len(rows), bool))
-    if not rows.count_repeats():
+    if by_row or not rows.count_repeats():
         return _at_random(rows.user, split, cv_fold)
     # All rows of a (user, item) pair go where its latest row goes.
     latest = rows.last_of_pair(rows.time_order())

@@ -37,6 +37,7 @@ _USUAL_NAMES = {
     "imdb": {"imdb", "imdbid", "const", "tconst"},
     "year": {"year", "releaseyear"},
     "id": {"id"},
+    "label": set(),
 }
 # RecBole's files give each column's type after its name.
 _TYPED_NAME = re.compile(r"(.+):(token|token_seq|float|float_seq)")

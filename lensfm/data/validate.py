@@ -1,8 +1,9 @@
 """Tables as given in, a checked dataset out. Files and DataFrames both come through here."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +13,17 @@ from lensfm.core.limits import MAX_ATTRIBUTE_VALUES, MAX_RATINGS, check_count
 from lensfm.core.threads import parallel_map
 from lensfm.data.advice import about_table
 from lensfm.data.attributes import find_key, read_attributes
-from lensfm.data.conditions import Condition
-from lensfm.data.dataset import Dataset, EntityColumns, Reading
+from lensfm.data.dataset import ANYONE, Dataset, EntityColumns, Reading
 from lensfm.data.descriptor import Descriptor, Kind
-from lensfm.data.feedback import check_ratings, find_feedback, read_feedback, refuse_unused_labels
+from lensfm.data.feedback import check_ratings, read_feedback
 from lensfm.data.ids import are_integers, feature_name, in_id_order
 from lensfm.data.interactions import NO_TIME, Interactions
+from lensfm.data.labels import check_labels, giveaway_notes, refuse_unused_labels
 from lensfm.data.log_details import latest_details
+from lensfm.data.roles import detail_columns, find_columns
 from lensfm.data.selection import rows_where
 from lensfm.data.tables import Column, Table, bare
-from lensfm.data.times import find_times, read_times
+from lensfm.data.times import read_times
 from lensfm.data.values import has_integers, read_ids
 
 # Each row's position in a list of ids or labels, and that list.
@@ -37,21 +39,24 @@ def build_dataset(
     descriptor: Descriptor,
     given_test_rows: int = 0,
     described_in_log: Sequence[str] = (),
+    given_validation_rows: int = 0,
 ) -> Dataset:
-    """Check the tables and number their ids. The last `given_test_rows` are a test table's.
+    """Check the tables and number their ids.
 
+    `table` ends with the rows of any `valid` table, and then with those of any `test` table.
     The sides that are `described_in_log` take their attributes from the other columns of `table`.
     """
     if not len(table):
         raise LensfmError(f"{table.source} has no rows of data")
     check_count(len(table), MAX_RATINGS, "ratings")
     notes = [note for each in (table, items, users) if each for note in each.notes]
+    given = given_validation_rows, given_test_rows
     if descriptor.where:
         wanted = rows_where(table, descriptor, notes)
-        given_test_rows = _kept_test_rows(table, wanted, given_test_rows, notes)
+        given = _kept_given_rows(table, wanted, given, notes)
         table = table.take(np.flatnonzero(wanted))
-    columns = _find_columns(table, descriptor)
-    details = _detail_columns(columns.others, descriptor, described_in_log, items is not None)
+    columns = find_columns(table, descriptor)
+    details = detail_columns(columns.others, descriptor, described_in_log, items is not None)
     unused = columns.others.without(*(c for each in details.values() for c in each.columns))
     if unused.columns:
         names = ", ".join(map(repr, unused.names))
@@ -63,9 +68,10 @@ def build_dataset(
         notes.append(f"{table.source} has no rating column, so it is read as an event log")
 
     all_ones = np.ones(len(table)), np.zeros(len(table), bool)
+    anyone = np.zeros(len(table), np.int32), [ANYONE]
     user_ids, item_ids, (values, unrated), times = _in_parallel(
-        lambda: read_ids(columns.user, optional=True),
-        lambda: read_ids(columns.item, optional=True),
+        lambda: read_ids(columns.user, optional=True) if columns.user else anyone,
+        lambda: read_ids(columns.item, optional=True) if columns.item else anyone,
         lambda: read_feedback(feedback, descriptor) if feedback else all_ones,
         lambda: time and read_times(time, descriptor.date_format, optional=True),
     )
@@ -77,18 +83,27 @@ def build_dataset(
         (time, timestamps == NO_TIME),
     ]
     kept = _complete_rows(empty_cells, unrated, descriptor, notes)
-    contexts = {feature_name(each.name): _context(each, kept) for each in columns.context}
+    coded_contexts = parallel_map(lambda column: _context(column, kept), columns.context)
+    context_names = [feature_name(column.name) for column in columns.context]
+    contexts = dict(zip(context_names, coded_contexts, strict=True))
+    if len(contexts) < len(context_names):
+        raise LensfmError(f"{table.source} has two context columns of the same name")
     if not kept.all():
-        given_test_rows = _kept_test_rows(table, kept, given_test_rows, notes)
+        given = _kept_given_rows(table, kept, given, notes)
         user_ids, item_ids = _kept_rows(user_ids, kept), _kept_rows(item_ids, kept)
         values, timestamps, nanoseconds = (
             None if each is None else each[kept] for each in (values, timestamps, nanoseconds)
         )
         feedback = feedback and feedback.take(np.flatnonzero(kept))
-    if feedback and not columns.is_log:
-        check_ratings(feedback, values, descriptor)
-    _check_items_recur(item_ids, columns.item)
     codes = {name: coded[0] for name, coded in contexts.items()}
+    has_labels = bool(table.roles.get("label"))
+    if feedback and has_labels:
+        check_labels(feedback, values)
+        notes += giveaway_notes(codes, values)
+    elif feedback and not columns.is_log:
+        check_ratings(feedback, values, descriptor)
+    if columns.item:
+        _check_items_recur(item_ids, columns.item)
     ratings = Interactions(user_ids[0], item_ids[0], values, timestamps, codes, nanoseconds)
 
     rows, entities, kinds, integer_ids = {}, {}, {}, set()
@@ -96,19 +111,25 @@ def build_dataset(
         ("user", columns.user, user_ids, users),
         ("item", columns.item, item_ids, items),
     ):
+        if column is None and (own is not None or side in details):
+            raise LensfmError(f"{table.source} has no {side} column, for the {side}s' attributes")
         if side in details:
             own = latest_details(details[side], side, ids, ratings.time_order(), kept.nonzero()[0])
         rows[side], entities[side], kinds[side] = _entities(side, ids, own, descriptor, notes)
-        if has_integers(column) and are_integers(entities[side][side]):
+        if column and has_integers(column) and are_integers(entities[side][side]):
             integer_ids.add(side)
+    declared = {feature_name(name): kind for name, kind in descriptor.attributes.items()}
+    if context_kinds := {name: declared[name] for name in contexts if name in declared}:
+        kinds["context"] = context_kinds
+    scale = (0.0, 1.0) if has_labels else descriptor.scale
     return Dataset(
         replace(ratings, user=rows["user"], item=rows["item"]),
         entities["user"],
         entities["item"],
-        None if columns.is_log else descriptor.scale,
+        None if columns.is_log else scale,
         columns.is_log,
         {name: coded[1] for name, coded in contexts.items()},
-        given_test_rows,
+        given[1],
         frozenset(integer_ids),
         notes,
         reading=Reading(
@@ -117,57 +138,20 @@ def build_dataset(
             date_format=descriptor.date_format or date_order,
             decimal=descriptor.decimal,
             weights=descriptor.weights,
+            absent=[side for side in ("user", "item") if getattr(columns, side) is None],
         ),
+        given_validation_rows=given[0],
     )
 
 
-class _Columns(NamedTuple):
-    """The columns of a table of ratings, by their roles."""
-
-    user: Column
-    item: Column
-    feedback: Column | None
-    is_log: bool
-    time: Column | None
-    context: list[Column]
-    others: Table
-
-
-def _find_columns(table: Table, descriptor: Descriptor) -> _Columns:
-    for role, name in table.roles.items():
-        if name and role != "title":
-            table.require_named(name, f"the {role}")
-    context = [table.require_named(name, "context") for name in descriptor.context]
-    rest = table.without(*context)
-    user, item = rest.require("user"), rest.require("item")
-    feedback, is_log = find_feedback(rest, descriptor)
-    time = find_times(rest.without(*map(rest.named, descriptor.attributes)))
-    in_conditions = (rest.named(Condition.parse(each).name) for each in descriptor.where)
-    others = rest.without(user, item, feedback, time, *in_conditions)
-    return _Columns(user, item, feedback, is_log, time, context, others)
-
-
-def _detail_columns(
-    others: Table, descriptor: Descriptor, described_in_log: Sequence[str], has_items_table: bool
-) -> dict[str, Table]:
-    """Return the columns of the log that describe its users or its items, by side.
-
-    Without an items table, a title or an attribute that dataset.yaml names is the items'.
-    """
-    details = dict.fromkeys(described_in_log, others)
-    if "item" not in details and not has_items_table:
-        declared = [name for name, kind in descriptor.attributes.items() if kind != "ignore"]
-        names = [others.roles.get("title") or "", *declared]
-        if named := [column for name in names if name and (column := others.named(name))]:
-            details["item"] = replace(others, columns=named)
-    return details
-
-
-def _kept_test_rows(table: Table, kept: Array, given_test_rows: int, notes: list[str]) -> int:
-    """Return how many of the test table's rows are kept. It is an error if no row at all is."""
+def _kept_given_rows(
+    table: Table, kept: Array, given: tuple[int, int], notes: list[str]
+) -> tuple[int, int]:
+    """Count the kept rows of the `valid` and `test` tables. It is an error if no row is kept."""
     if not kept.any():
         raise LensfmError(f"{table.source} has no rows left: {'; '.join(notes[-2:])}")
-    return int(kept[len(kept) - given_test_rows :].sum())
+    _, validation, test = np.split(kept, [len(kept) - sum(given), len(kept) - given[1]])
+    return int(validation.sum()), int(test.sum())
 
 
 def _check_items_recur(item_ids: Coded, column: Column) -> None:
@@ -220,6 +204,8 @@ def _complete_rows(
 
 
 def _kept_rows(coded: Coded, kept: Array) -> Coded:
+    if kept.all():
+        return coded
     codes = coded[0][kept]
     used = np.bincount(codes) > 0
     return (np.cumsum(used) - 1)[codes], [coded[1][n] for n in np.flatnonzero(used).tolist()]
@@ -228,9 +214,12 @@ def _kept_rows(coded: Coded, kept: Array) -> Coded:
 def _context(column: Column, kept: Array) -> Coded:
     """Read a context column as categories, in sorted order. An empty cell is the category ""."""
     codes, values = _kept_rows(read_ids(column, optional=True), kept)
-    check_count(len(values), MAX_ATTRIBUTE_VALUES, f"distinct values of {column.name!r}")
+    if len(values) > MAX_ATTRIBUTE_VALUES and any("." in each for each in values[:100]):
+        with suppress(ValueError):  # measurements, of which five digits tell enough
+            values = [each and f"{float(each):.5g}" for each in values]
     labels, position = np.unique(values, return_inverse=True)
-    return position[codes], labels.tolist()
+    check_count(len(labels), MAX_ATTRIBUTE_VALUES, f"distinct values of {column.name!r}")
+    return position.astype(np.int32)[codes], labels.tolist()
 
 
 def _check_key(table: Table, side: str, rated: set[str], listed: list[str]) -> None:
@@ -270,6 +259,11 @@ def _entities(
         _check_key(table, side, set(rated), listed[side])
         if missing := set(rated) - set(listed[side]):
             notes.append(f"{len(missing):,} rated {side}s are not in {table.source}")
+    # Such a row is the table's own decoration, such as a rule or a row of units.
+    if marks := {each for each in listed[side] if not any(map(str.isalnum, each))} - set(rated):
+        notes.append(f"passed over the row with the id {min(marks)!r} in the {side}s table")
+        kept = [row for row, each in enumerate(listed[side]) if each not in marks]
+        listed = {name: [values[row] for row in kept] for name, values in listed.items()}
     ids = in_id_order([*rated, *listed[side]])
     row = dict(zip(ids, range(len(ids)), strict=True))
     columns: EntityColumns = {name: [None] * len(ids) for name in listed}

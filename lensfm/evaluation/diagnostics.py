@@ -23,11 +23,21 @@ SAMPLE_QUANTILES = (0.1, 0.5, 0.9)  # of the users' activity
 SAMPLE_LENGTH = 5
 
 
+def _user_counts(found: Predictions) -> Array:
+    """Return each user's number of training rows. A history has only the positive impressions."""
+    model, holdout = found.model, found.test.holdout
+    if not found.test.has_labels:
+        return model.index.histories.items.sizes
+    users = holdout.dataset.ratings.user[holdout.parts.train]
+    rows = model.users.rows_of(holdout.dataset.users.ids)[users]
+    return np.bincount(rows[rows != UNKNOWN], minlength=len(model.users))
+
+
 def training_counts(found: Predictions) -> tuple[Array, Array]:
     """Return the number of ratings that the model has of each test row's user, and of its item."""
     model, rows = found.model, found.test.rows
     item_counts = np.where(rows.item == UNKNOWN, 0, model.item_counts[rows.item])
-    return np.append(model.index.histories.items.sizes, 0)[rows.user], item_counts
+    return np.append(_user_counts(found), 0)[rows.user], item_counts
 
 
 def random_order(model: TrainedModel, test: TestSet) -> Statistics:
@@ -60,7 +70,7 @@ def breakdowns(found: Predictions) -> dict[str, list[list[float]]]:
     if not (found.errors and model.likelihood):
         return {}
     metric, charts = model.likelihood.metrics[model.likelihood.default_metric], {}
-    every_count = model.index.histories.items.sizes, model.item_counts
+    every_count = _user_counts(found), model.item_counts
     for name, of_rows, of_all in zip(
         ("by_user", "by_item"), training_counts(found), every_count, strict=True
     ):
@@ -74,7 +84,10 @@ def breakdowns(found: Predictions) -> dict[str, list[list[float]]]:
             for place in np.flatnonzero(sizes >= FEWEST_ROWS).tolist()
             if not place or members[place] >= FEWEST_MEMBERS
         ]
-    bins = np.digitize(found.prediction, np.linspace(*model.scale, CALIBRATION_BINS + 1)[1:-1])
+    if not found.test.has_lists:
+        charts = {}
+    shares = np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1]
+    bins = np.digitize(found.prediction, np.quantile(found.prediction, shares))
     predicted, actual = _means(bins, found.prediction), _means(bins, rating)
     return charts | {"calibration": [[predicted[place], actual[place]] for place in predicted]}
 

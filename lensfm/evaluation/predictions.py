@@ -47,7 +47,11 @@ class Predictions:
 
     @cached_property
     def graded(self) -> GradedLists | None:
-        return self.test.in_order_of(self.score) if self.test.has_ratings else None
+        return (
+            self.test.in_order_of(self.score)
+            if self.test.has_ratings and self.test.has_lists
+            else None
+        )
 
     @cached_property
     def catalog(self) -> CatalogResults:
@@ -74,14 +78,14 @@ class Predictions:
         """True for each test user whom the model has nothing to rank by."""
         rows, model = self.test.model_rows, self.model
         parts = (model.queries(rows[part]) for part in slices(len(rows), 1 << 14))
-        return ~np.concatenate([model.scorer.can_personalize(queries) for queries in parts])
+        return ~np.concatenate([model.can_personalize(queries) for queries in parts])
 
     def _statistics_from(self, needs: Needs) -> Statistics:
         if needs is Needs.PREDICTIONS:
             return self.errors
         if needs is Needs.SCORES:
             return self.graded.metrics(self.test.settings.cutoffs) if self.graded else {}
-        return self.catalog.statistics
+        return self.catalog.statistics if self.test.has_lists else {}
 
     def statistics(self) -> Statistics:
         """Return the statistics of every metric that applies."""

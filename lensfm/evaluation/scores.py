@@ -42,7 +42,9 @@ def values_of(statistics: Statistics) -> dict[str, float]:
 
 def summarise(found: Predictions, statistics: Statistics) -> dict[str, float]:
     """Return the metrics' values, and the counts of the rows and users that were special cases."""
-    test, catalog = found.test, found.catalog
+    test = found.test
+    if not test.has_lists:
+        return values_of(statistics) | {"test_rows": len(test.rows)}
     new_user, new_item = (counts == 0 for counts in diagnostics.training_counts(found))
     counts = {
         "test_rows": len(test.rows),
@@ -57,12 +59,14 @@ def summarise(found: Predictions, statistics: Statistics) -> dict[str, float]:
     for name, metric in METRICS.items():
         if metric.needs is Needs.SCORES and name in statistics:
             counts[f"{name}_users_left_out"] = (~metric.is_counted(statistics[name])).sum()
-    values = values_of(statistics) | {"catalog_coverage": round(catalog.coverage, 6)}
+    values = values_of(statistics) | {"catalog_coverage": round(found.catalog.coverage, 6)}
     return values | {name: int(counts[name]) for name in sorted(counts)}
 
 
 def _notes(found: Predictions) -> list[str]:
     test, notes = found.test, []
+    if not test.has_lists:
+        return []
     if not test.has_ratings:
         reason = "the data is an event log" if test.is_log else "all training ratings are equal"
         notes.append(f"RMSE, MAE and the NDCG of each user's test items are absent: {reason}")
@@ -100,7 +104,7 @@ def score_model(name: str, found: Predictions) -> Scores:
         protocol,
         found.model.training | {"curve_metric": default_metric(found.model.likelihood)},
         diagnostics.breakdowns(found),
-        diagnostics.sample_lists(found),
+        diagnostics.sample_lists(found) if test.has_lists else [],
         _notes(found),
     )
 
@@ -134,8 +138,10 @@ def write_predictions(found: Predictions, folder: Path) -> None:
     columns: dict[str, Any] = {
         "user": Labelled(rows.user, dataset.users.ids),
         "item": Labelled(rows.item, dataset.items.ids),
-        "rating": rows.value,
+        "label" if dataset.has_labels else "rating": rows.value,
         "score": found.score,
         "prediction": found.prediction if found.errors else None,
     }
+    for side in dataset.reading.absent:
+        del columns[side]
     write_parquet([columns], folder / PREDICTIONS)

@@ -18,6 +18,8 @@ from lensfm.interface.likelihoods import Likelihood
 from lensfm.interface.trained import TrainedModel
 from lensfm.topn.ranking import leave_out, top_k
 
+ROW_GROUPS = 5000
+
 
 class TestSet:
     """All that the metrics need apart from scores. It serves any model of these training rows."""
@@ -27,6 +29,10 @@ class TestSet:
     def __init__(self, holdout: Holdout, model: TrainedModel, settings: Evaluation) -> None:
         self.holdout, self.settings = holdout, settings
         self.scale, self.is_log = model.scale, model.is_log
+        self.has_labels = holdout.dataset.has_labels and not holdout.split.filter.binarize
+        if self.has_labels:  # also where the model saw just the positive rows, as a log
+            self.scale, self.is_log = (0.0, 1.0), False
+        self.has_lists = not holdout.dataset.lacks_pairs
         self.item_counts, self.n_trained_users = model.item_counts, model.n_trained_users
         dataset, users = holdout.dataset, model.users
         self._revealed = None
@@ -45,6 +51,8 @@ class TestSet:
         self.user = (np.cumsum(present, dtype=np.int32) - 1)[holdout.test.user]
         self.model_rows = np.empty(present.sum(), np.int32)
         self.model_rows[self.user] = self.rows.user
+        if "user" in dataset.reading.absent:  # groups of rows stand in for users in the bootstrap
+            self.user = np.arange(len(self.rows), dtype=np.int32) % ROW_GROUPS
 
     def reveal(self, model: TrainedModel) -> TrainedModel:
         """Fold the histories of held-out users into a model."""
@@ -63,8 +71,8 @@ class TestSet:
                     f"relevance_threshold is {given:g}, and the events have no ratings or weights"
                 )
             return given
-        if self.is_log:
-            return 0.0
+        if self.is_log or self.has_labels:
+            return float(self.has_labels)
         if self.holdout.split.filter.min_rating is not None:
             return self.holdout.split.filter.min_rating
         return relevance_threshold(self.training_values, self.scale)
@@ -78,9 +86,9 @@ class TestSet:
     def _pair_rows(self) -> Array:
         """The positions of the test rows that stand for their pair, over all its contexts."""
         rows = self.holdout.test
-        if not (self.holdout.dataset.may_repeat and rows.context):
+        if not (self.holdout.dataset.may_repeat and (rows.context or self.has_labels)):
             return np.arange(len(rows))
-        return np.flatnonzero(rows.stands_for_pair(self.is_log))
+        return np.flatnonzero(rows.stands_for_pair(self.is_log or self.has_labels))
 
     def is_seen(self, user: Array, item: Array) -> Array:
         """Tell which pairs, in the dataset's numbering, the model had in training or was shown."""
@@ -90,6 +98,8 @@ class TestSet:
     def _seen_pairs(self) -> Array:
         parts, every = self.holdout.parts, self.holdout.dataset.ratings
         seen = parts.train | parts.history
+        if self.has_labels:
+            seen &= every.value > 0
         return np.sort((every.user[seen].astype(np.int64) << 32) + every.item[seen])
 
     @cached_property

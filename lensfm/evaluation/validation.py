@@ -28,9 +28,9 @@ class Validation:
 
     @classmethod
     def of(cls, data: TrainingData, fraction: float) -> Self | None:
-        """Hold out this fraction in the way of the split, or return None if there are too few."""
+        """Take the given validation rows, or hold out this fraction; None if there are too few."""
         try:
-            holdout = Holdout.of(data.dataset, data.split.for_validation(fraction))
+            holdout = data.held_out or Holdout.for_validation(data.dataset, data.split, fraction)
         except TooFewRows:
             logging.getLogger(__name__).warning("too few ratings to carve validation rows from")
             return None

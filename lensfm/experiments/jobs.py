@@ -40,9 +40,15 @@ class Job:
     validation_fraction: float | None = None  # judge on this part of the training rows
 
     def run(self, dataset: EncodedDataset) -> dict[str, Any]:
-        holdout = Holdout.of(dataset, self.holdout_split, self.cv_fold)
+        split = self.split
+        if self.validation_fraction:
+            holdout = Holdout.for_validation(dataset, split, self.validation_fraction)
+        else:
+            holdout = Holdout.of(dataset, split, self.cv_fold)
+        if self.validation_fraction or self.cv_fold is not None:
+            split = split.model_copy(update={"train_on_validation": True})
         recommender = parse_entry(self.entry)
-        data = TrainingData(holdout.training(), self.split, self.evaluation.repeats)
+        data = TrainingData(holdout.training(), split, self.evaluation.repeats)
         if reason := recommender.why_not(data.dataset):
             return {"not_applicable": reason}
         with error_context(f"model {self.name}"):
@@ -57,11 +63,6 @@ class Job:
                 return summarise(found, found.statistics())
             value = found.value(self.metric)
         return {} if value is None else {self.metric: value}
-
-    @property
-    def holdout_split(self) -> Split:
-        fraction = self.validation_fraction
-        return self.split.for_validation(fraction) if fraction else self.split
 
 
 Runner = Callable[[Sequence[Job]], list[dict[str, Any]]]

@@ -12,6 +12,7 @@ from lensfm.core.bundle import fields_of, read_bundle, write_bundle
 from lensfm.data.dataset import Dataset, Reading
 from lensfm.data.interactions import Interactions, Scale
 from lensfm.features.entities import Entities
+from lensfm.features.pooling import context_codes
 
 INDEX = "features.json"
 
@@ -31,6 +32,18 @@ class EncodedDataset:
     test_fault: str | None = None
     reading: Reading = field(default_factory=Reading)
     source: dict[str, Any] = field(default_factory=dict)
+    given_validation_rows: int = 0
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the rows are impressions, of which every one counts."""
+        return self.reading.has_labels and not self.is_log
+
+    @property
+    def lacks_pairs(self) -> str | None:
+        """Why there are no users' items to rank, or None if there are."""
+        absent = self.reading.absent
+        return f"the data has no {' and no '.join(absent)} column" if absent else None
 
     @cached_property
     def value_range(self) -> Scale:
@@ -46,7 +59,8 @@ class EncodedDataset:
         if self.is_log:
             return "the data is an event log, without ratings"
         low, high = self.value_range
-        return f"every training rating is {low:g}" if low == high else None
+        what = "label" if self.has_labels else "rating"
+        return f"every training {what} is {low:g}" if low == high else None
 
     @cached_property
     def user_counts(self) -> Array:
@@ -59,18 +73,22 @@ class EncodedDataset:
     @cached_property
     def history(self) -> Csr:
         """Each user's items."""
-        return Csr.from_pairs(self.ratings.user, self.ratings.item, len(self.users))
+        pairs = self.one_per_pair().ratings if self.has_labels else self.ratings
+        return Csr.from_pairs(pairs.user, pairs.item, len(self.users))
 
     @cached_property
     def audience(self) -> Csr:
         """Each item's users."""
-        return Csr.from_pairs(self.ratings.item, self.ratings.user, len(self.items))
+        return Csr.from_pairs(self.history.indices, self.history.entry_rows, len(self.items))
 
     def one_per_pair(self, by_context: bool = False) -> "EncodedDataset":
-        """Keep one row of each (user, item) pair, as `Interactions.one_per_pair` does."""
-        if not self.may_repeat:
+        """Keep one row of each (user, item) pair, as `Interactions.one_per_pair` does.
+
+        Each impression is in a context of its own, and a pair's positive one stands for it.
+        """
+        if not self.may_repeat or (by_context and self.has_labels):
             return self
-        ratings = self.ratings.one_per_pair(self.is_log, by_context)
+        ratings = self.ratings.one_per_pair(self.is_log or self.has_labels, by_context)
         return replace(self, ratings=ratings, may_repeat=by_context and bool(self.contexts))
 
     def select(
@@ -80,11 +98,10 @@ class EncodedDataset:
 
         Users and items that have a row come first. Those known only from their table follow.
         """
-        part = (
-            self
-            if rows is None
-            else replace(self, ratings=self.ratings.take(rows), given_test_rows=0)
-        )
+        part = self
+        if rows is not None:
+            kept = self.ratings.take(rows)
+            part = replace(self, ratings=kept, given_test_rows=0, given_validation_rows=0)
         users, user = _rated_first(self.users, part.user_counts, part.ratings.user, True)
         items, item = _rated_first(
             self.items, part.item_counts, part.ratings.item, with_unrated_items
@@ -93,16 +110,25 @@ class EncodedDataset:
         for name, labels in self.contexts.items():
             used = np.flatnonzero(np.bincount(part.ratings.context[name]))
             contexts[name] = [labels[code] for code in used.tolist()]
-            codes[name] = positions_of(used, len(labels))[part.ratings.context[name]]
+            codes[name] = part.ratings.context[name]
+            if len(used) < len(labels):
+                codes[name] = positions_of(used, len(labels))[codes[name]]
         ratings = replace(part.ratings, user=user, item=item, context=codes)
         return replace(part, ratings=ratings, users=users, items=items, contexts=contexts)
+
+    def positives(self) -> "EncodedDataset":
+        """Return the impressions that have a positive label, as an event log."""
+        is_positive = self.ratings.value > 0
+        n_validation = int(is_positive[len(is_positive) - self.given_validation_rows :].sum())
+        events = self.select(is_positive)
+        return replace(events, is_log=True, declared_scale=None, given_validation_rows=n_validation)
 
     def renumber(
         self, rows: Interactions, users: Entities, items: Entities, contexts: dict[str, list[str]]
     ) -> Interactions:
         """Number some of this dataset's rows by other tables, with UNKNOWN for what those lack."""
         codes = {
-            name: codes_of(self.contexts[name], labels)[rows.context[name]]
+            name: context_codes(self.contexts[name], labels)[rows.context[name]]
             for name, labels in contexts.items()
             if name in rows.context
         }
@@ -111,7 +137,7 @@ class EncodedDataset:
 
 
 def codes_of(values: list[str], labels: list[str]) -> Array:
-    """Return the position of each value among a context column's labels, or UNKNOWN."""
+    """Return the position of each value among some labels, or UNKNOWN."""
     return Entities(labels, [], []).rows_of(values)
 
 
@@ -141,6 +167,7 @@ def encode(dataset: Dataset) -> EncodedDataset:
         dataset.test_fault,
         dataset.reading,
         dataset.source,
+        dataset.given_validation_rows,
     ).select()
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from lensfm.core.arrays import Array, Csr
+from lensfm.features.attributes import Attribute
 from lensfm.features.entities import Entities
 
 COUNT_CENTRE = 30  # log(count / 30) / 2 is near zero mean and unit size on rating data
@@ -68,11 +69,14 @@ def _log_count(name: str, inputs: GroupInputs) -> Group:
     return Group(name, ["log"], csr_array(values[:, None]))
 
 
-def attribute_group(name: str, entities: Entities) -> Group:
-    attribute = entities.attribute(name)
+def attribute_table(attribute: Attribute) -> csr_array:
+    return as_table(attribute.features, attribute.n_features)
+
+
+def _attribute_group(name: str, inputs: GroupInputs) -> Group:
+    attribute = inputs.entities.attribute(name)
     assert attribute
-    labels = attribute.labels[: attribute.n_features]
-    return Group(name, labels, as_table(attribute.features, len(labels)))
+    return Group(name, attribute.labels[: attribute.n_features], attribute_table(attribute))
 
 
 BUILDERS: dict[str, Callable[[str, GroupInputs], Group]] = {
@@ -87,7 +91,4 @@ BUILDERS: dict[str, Callable[[str, GroupInputs], Group]] = {
 
 def build_groups(names: Sequence[str], inputs: GroupInputs) -> list[Group]:
     """Build these groups of one side. A name that is not in BUILDERS is an attribute's."""
-    return [
-        BUILDERS[name](name, inputs) if name in BUILDERS else attribute_group(name, inputs.entities)
-        for name in names
-    ]
+    return [BUILDERS.get(name, _attribute_group)(name, inputs) for name in names]

@@ -13,6 +13,7 @@ from lensfm.data.filters import Filter
 from lensfm.data.interactions import Interactions
 from lensfm.data.splits import Partition, Split, partition
 from lensfm.features.encoded import EncodedDataset
+from lensfm.features.fields import with_pooled_fields
 
 
 class TooFewRows(LensfmError):
@@ -32,7 +33,16 @@ class Holdout:
         if is_given and not dataset.given_test_rows:
             needs = "split method given needs a `test` table beside `ratings`"
             raise LensfmError(dataset.test_fault or needs)
-        parts = partition(dataset.ratings, split, dataset.given_test_rows, cv_fold)
+        if is_given and not (split.train_on_validation or dataset.given_validation_rows):
+            raise LensfmError("train_on_validation is false, and there is no `valid` table")
+        parts = partition(
+            dataset.ratings,
+            split,
+            dataset.given_test_rows,
+            cv_fold,
+            dataset.given_validation_rows,
+            by_row=dataset.has_labels,
+        )
         if not (parts.train.any() and parts.test.any()):
             each = " for each user" * (split.kind in ("user_temporal", "user_random", "last"))
             raise TooFewRows(
@@ -40,9 +50,19 @@ class Holdout:
                 f"the split leaves no {'test' if parts.train.any() else 'training'} rows"
             )
         holdout = Holdout(dataset, split, parts)
-        if is_given and dataset.may_repeat:
+        if is_given and dataset.may_repeat and not dataset.has_labels:
             holdout._check_disjoint()
         return holdout
+
+    @staticmethod
+    def for_validation(training: EncodedDataset, split: Split, fraction: float) -> "Holdout":
+        """Hold out the rows of a `valid` table, or else this fraction in the way of the split."""
+        inner, n_rows = split.for_validation(fraction), len(training.ratings)
+        if not training.given_validation_rows:
+            return Holdout.of(training, inner)
+        is_given = np.arange(n_rows) >= n_rows - training.given_validation_rows
+        whole = replace(training, given_validation_rows=0)
+        return Holdout(whole, inner, Partition(~is_given, is_given, np.zeros(n_rows, bool)))
 
     @staticmethod
     def load(dataset: EncodedDataset, split: Split, folder: Path) -> "Holdout":
@@ -70,26 +90,30 @@ class Holdout:
 
         Keeping the other items that passed it would tell a model which are in the test rows.
         """
-        rule = self.split.filter
-        if rule == Filter() and self.parts.train.all():
-            return self.dataset
-        rows = _binarized(self.dataset, rule)
-        return rows.select(self.parts.train, with_unrated_items=not rule.drops_rows)
+        rule, rows, train = self.split.filter, self.dataset, self.parts.train
+        if rule != Filter() or not train.all():
+            end = len(train) - rows.given_test_rows
+            n_validation = int(train[end - rows.given_validation_rows : end].sum())
+            rows = _binarized(rows, rule).select(train, with_unrated_items=not rule.drops_rows)
+            rows = replace(rows, given_validation_rows=n_validation)
+        return with_pooled_fields(rows) if rows.has_labels else rows
 
     @property
     def filtered_out(self) -> Array:
-        """A mask of the rows that the filter dropped, apart from those of a test table."""
+        """A mask of the rows that the filter dropped, apart from those of `valid` and `test`."""
         parts, dataset = self.parts, self.dataset
         dropped = ~(parts.train | parts.test | parts.history)
-        dropped[len(dropped) - dataset.given_test_rows :] = False
+        dropped[len(dropped) - dataset.given_test_rows - dataset.given_validation_rows :] = False
         return dropped
 
     @cached_property
     def test(self) -> Interactions:
-        """The test rows, one for each pair and context."""
+        """The test rows: every impression, and otherwise one for each pair and context."""
         source = _binarized(self.dataset, self.split.filter)
         rows = source.ratings.take(self.parts.test)
-        return rows.one_per_pair(source.is_log, True) if self.dataset.may_repeat else rows
+        if source.has_labels or not source.may_repeat:
+            return rows
+        return rows.one_per_pair(source.is_log, by_context=True)
 
     @property
     def history(self) -> Interactions:
@@ -98,13 +122,13 @@ class Holdout:
 
 
 def without_test_rows(dataset: EncodedDataset, split: Split) -> Holdout:
-    """Put all rows that pass the filter in training, with a test table's if the split uses one."""
+    """Put all rows that pass the filter in training, with `valid` and `test` if they are used."""
     if split.method == "given":
-        dataset = replace(dataset, given_test_rows=0)
+        dataset = replace(dataset, given_test_rows=0, given_validation_rows=0)
     n_rows = len(dataset.ratings)
-    train = split.filter.apply(
-        dataset.ratings, np.arange(n_rows) < n_rows - dataset.given_test_rows
-    )
+    n_own = n_rows - dataset.given_test_rows - dataset.given_validation_rows
+    train = split.filter.apply(dataset.ratings, np.arange(n_rows) < n_own)
+    split = split.model_copy(update={"train_on_validation": True})
     return Holdout(dataset, split, Partition(train, *np.zeros((2, n_rows), bool)))
 
 

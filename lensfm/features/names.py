@@ -41,9 +41,11 @@ def select_features(asked: Sequence[str], dataset: EncodedDataset) -> Selection:
     """Expand `user_attributes` and the like, and refuse a name that means nothing."""
     names = set(map(feature_name, asked))
     reserved = [*SIDE_GROUPS["user"], *SIDE_GROUPS["item"], *TIME_GROUPS]
-    reserved += ["user_attributes", "item_attributes"]
+    reserved += ["user_attributes", "item_attributes", "item_content"]
     known = [*reserved, *TIME_ORDER_GROUPS, "context", *dataset.contexts]
 
+    meaningless = {*FROM_RATINGS, "session"} if dataset.reading.absent else set()
+    asked_names, names = names, names - meaningless
     timed = dataset.ratings.timestamp is not None
     times = [
         name for name in TIME_GROUPS if name in names and timed and name not in dataset.contexts
@@ -65,6 +67,9 @@ def select_features(asked: Sequence[str], dataset: EncodedDataset) -> Selection:
             )
         every = f"{side}_attributes"
         sides[side] = [name for name in SIDE_GROUPS[side] if name in names]
+        if side == "item" and "item_content" in names:
+            content = {each.name for each in entities.attributes if each.is_content}
+            names = (names - {"item_content"} | content) if content else names
         sides[side] += [name for name in attributes if name in names or every in names]
         found.update(sides[side], [every] if attributes else [])
         known += attributes
@@ -72,4 +77,4 @@ def select_features(asked: Sequence[str], dataset: EncodedDataset) -> Selection:
         raise LensfmError(f"unknown feature group {unknown[0]!r}; {suggest(unknown[0], known)}")
     if not found:
         raise LensfmError(f"the data has none of the features {', '.join(sorted(names))}")
-    return Selection(sides, blocks, by_time, sorted(names - found))
+    return Selection(sides, blocks, by_time, sorted(names - found | asked_names & meaningless))

@@ -8,7 +8,7 @@ import numpy as np
 from lensfm.core.arrays import Array
 from lensfm.data.interactions import Scale
 from lensfm.features.encoded import EncodedDataset
-from lensfm.interface.metric import MeanLoss, Metric
+from lensfm.interface.metric import AreaUnderCurve, MeanLoss, Metric
 
 
 class Likelihood(ABC):
@@ -76,10 +76,41 @@ class SquaredError(Likelihood):
         return dataset.lacks_ratings
 
 
-SQUARED_ERROR = SquaredError()
-LIKELIHOODS: dict[str, Likelihood] = {each.name: each for each in [SQUARED_ERROR]}
+def _log_loss(label: Array, probability: Array) -> Array:
+    of_label = np.where(label > 0, probability, 1 - probability)
+    return np.asarray(-np.log(of_label.clip(np.finfo(float).eps)))
+
+
+class Logistic(Likelihood):
+    """A label is 1 with the probability 1 / (1 + exp(-score))."""
+
+    name = "logistic"
+    predicted = "label"
+    calibration_title = "Reliability diagram"
+    constant_baseline = "(base rate)"
+    metrics = {
+        "log_loss": MeanLoss(label="Log loss", group="Click prediction", loss=_log_loss),
+        "auc": AreaUnderCurve(label="AUC", group="Click prediction"),
+    }
+
+    def link(self, predictions: Array) -> Array:
+        inside = np.clip(predictions, 1e-12, 1 - 1e-12)
+        return np.asarray(np.log(inside / (1 - inside)))
+
+    def predictions(self, scores: Array, scale: Scale = (0, 1)) -> Array:
+        return np.asarray(np.exp(-np.logaddexp(0, -scores)))
+
+    def loss_and_gradient(self, scores: Array, values: Array) -> tuple[Array, Array]:
+        return np.logaddexp(0, scores) - values * scores, self.predictions(scores) - values
+
+    def why_not(self, dataset: EncodedDataset) -> str | None:
+        return dataset.lacks_ratings
+
+
+SQUARED_ERROR, LOGISTIC = SquaredError(), Logistic()
+LIKELIHOODS: dict[str, Likelihood] = {each.name: each for each in (SQUARED_ERROR, LOGISTIC)}
 
 
 def likelihood_of(dataset: EncodedDataset) -> Likelihood:
     """Return the likelihood that suits a dataset's values."""
-    return SQUARED_ERROR
+    return LOGISTIC if dataset.has_labels else SQUARED_ERROR

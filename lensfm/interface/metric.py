@@ -75,3 +75,34 @@ class MeanLoss(Metric):
 
     def of_predictions(self, user: Array, value: Array, prediction: Array) -> Array:
         return np.array([np.bincount(user, self.loss(value, prediction)), np.bincount(user)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class AreaUnderCurve(Metric):
+    """The chance that a positive row has a higher prediction than a negative one; a tie is half.
+
+    A row's placement is the share of the rows of the other label that it is in order with. The
+    statistics are each user's summed placements and number of rows, for the positives and then for
+    the negatives. Under weights on the users, the value is the first-order expansion of the AUC in
+    them (DeLong and others, 1988; Obuchowski, 1997), which needs no sort for each resample.
+    """
+
+    needs: Needs = Needs.PREDICTIONS
+    is_main: bool = True
+
+    def of_predictions(self, user: Array, value: Array, prediction: Array) -> Array:
+        level, is_positive = np.unique(prediction, return_inverse=True)[1], value > 0
+        positives, negatives = (np.bincount(level, rows) for rows in (is_positive, ~is_positive))
+        below = (np.cumsum(negatives) - negatives / 2) / max(negatives.sum(), 1)
+        above = 1 - (np.cumsum(positives) - positives / 2) / max(positives.sum(), 1)
+        parts = below[level] * is_positive, is_positive, above[level] * ~is_positive, ~is_positive
+        return np.array([np.bincount(user, each) for each in parts])
+
+    def resampler(self, statistics: Sequence[Array]) -> Resampler:
+        of_positives = Metric.resampler(self, [each[:2] for each in statistics])
+        of_negatives = Metric.resampler(self, [each[2:] for each in statistics])
+        unweighted = of_positives(np.ones((1, statistics[0].shape[1])))
+        return lambda weights: of_positives(weights) + of_negatives(weights) - unweighted
+
+    def is_counted(self, statistics: Array) -> Array:
+        return np.asarray(statistics[1] + statistics[3] > 0)

@@ -8,7 +8,8 @@ import numpy as np
 from lensfm.core.arrays import Array, Csr, indptr_of, stable_order, with_rows
 from lensfm.core.errors import Unsupported
 from lensfm.data.interactions import Interactions
-from lensfm.features.entities import Attribute, Entities
+from lensfm.features.attributes import Attribute
+from lensfm.features.entities import Entities
 from lensfm.interface.histories import Histories
 
 

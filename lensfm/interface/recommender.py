@@ -46,7 +46,7 @@ class Recommender(Settings):
     def why_not(self, dataset: EncodedDataset) -> str | None:
         """Say why it has nothing to learn from this dataset, or return None."""
         likelihood = self.likelihood(dataset)
-        return likelihood.why_not(dataset) if likelihood else None
+        return likelihood.why_not(dataset) if likelihood else dataset.lacks_pairs
 
     def resolve(self, data: TrainingData) -> Self:
         """Return a copy in which each `auto` setting has its value. It is called before `fit`."""

@@ -11,7 +11,7 @@ from lensfm.core.bundle import fields_of
 from lensfm.core.errors import LensfmError, Unsupported
 from lensfm.core.threads import parallel_map, serial_blas, slices
 from lensfm.features.entities import Entities
-from lensfm.interface.queries import NewUsers, Pairs, Queries
+from lensfm.interface.queries import ModelIndex, NewUsers, Pairs, Queries
 
 SCORES_IN_CACHE = 1 << 20
 MAX_SCORES = 1 << 22  # that one thread holds at a time
@@ -79,6 +79,10 @@ class Scorer:
     def fold_in(self, new: NewUsers) -> "Scorer":
         """Return a scorer that has these users too. By default they have only histories."""
         return FoldedByHistory(self, new.rows)
+
+    def with_histories(self, index: ModelIndex) -> "Scorer":
+        """Return a scorer for the same users with longer histories. It fits nothing anew."""
+        return self
 
     def with_items(self, items: Entities, rows: Array) -> "Scorer":
         """Return a scorer that has these unrated items too, in these rows."""

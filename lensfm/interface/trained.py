@@ -9,6 +9,7 @@ from lensfm.core.arrays import UNKNOWN, Array
 from lensfm.core.errors import LensfmError
 from lensfm.data.dataset import Reading
 from lensfm.data.interactions import Interactions, Scale
+from lensfm.data.splits import Split
 from lensfm.features.encoded import EncodedDataset, codes_of
 from lensfm.features.entities import Entities
 from lensfm.interface.histories import Histories
@@ -71,7 +72,7 @@ class TrainedModel:
     training: dict[str, Any]  # the settings, and what the fit reported
     protocol: Protocol = field(default_factory=Protocol)
     reading: Reading = field(default_factory=Reading)
-    origin: dict[str, Any] = field(default_factory=dict)  # see pipeline/origin.py
+    origin: dict[str, Any] = field(default_factory=dict)  # see serving/current.py
     other_rows: OtherRows | None = None
     baskets: list[str] = field(default_factory=list)  # users whose own items are never listed
     trending: Array | None = None  # each item's score as of now, under a split by time
@@ -118,6 +119,12 @@ class TrainedModel:
             return np.asarray(self.item_counts / self.n_trained_users)
         return np.pad(self.trending, (0, len(self.items) - len(self.trending)))
 
+    def can_personalize(self, queries: Queries) -> Array:
+        """Tell which queries the scorer ranks for. A probability needs no history."""
+        if self.reading.has_labels and self.likelihood:
+            return np.ones(len(queries), bool)
+        return self.scorer.can_personalize(queries)
+
     def queries(self, rows: Array, context: dict[str, Array] | None = None) -> Queries:
         return self.index.queries(rows, context)
 
@@ -140,6 +147,14 @@ class TrainedModel:
         histories = self.index.histories.with_rows(rows, self._histories_of(ratings, len(users)))
         ratings = ratings if with_sessions else replace(ratings, timestamp=None, nanosecond=None)
         return self._with_users(every_user, histories, rows, ratings)
+
+    def with_inputs(self, dataset: EncodedDataset, split: Split) -> "TrainedModel":
+        """Return a model whose users have their rows of this dataset as their histories."""
+        rows = dataset.renumber(dataset.ratings, self.users, self.items, {})
+        rows = rows.take((rows.user != UNKNOWN) & (rows.item != UNKNOWN))
+        known = replace(dataset, ratings=rows, users=self.users, items=self.items, contexts={})
+        index = TrainingData(known, split).index(in_time_order=True)
+        return replace(self, index=index, scorer=self.scorer.with_histories(index))
 
     def for_visitors(self, users: Entities, ratings: Interactions) -> "TrainedModel":
         """Do `fold_in` without sessions, and keep no other user, so that little is copied."""

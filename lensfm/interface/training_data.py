@@ -1,7 +1,7 @@
 """What a recommender is fitted on."""
 
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +12,13 @@ from lensfm.data.interactions import Interactions
 from lensfm.data.relevance import TARGET_WEIGHTS, Grades, interpolate
 from lensfm.data.splits import Split
 from lensfm.features.encoded import EncodedDataset
+from lensfm.features.holdout import Holdout
 from lensfm.features.recency import PERIODS, Trend
 from lensfm.interface.histories import Histories
 from lensfm.interface.queries import ModelIndex
 
+SMALL_CATALOG_DENSITY = 0.01
+LARGE_CATALOG = 20_000
 SPARSE_HISTORY = 30  # events for each user, below which models need more regularization
 
 
@@ -32,8 +35,14 @@ class DataShape:
         return self.rows / self.users
 
     @property
-    def rows_per_item(self) -> float:
-        return self.rows / self.items
+    def density_ratio(self) -> float:
+        """The share of all pairs that have a row, over that of a small catalogue; at most 1."""
+        return min(1.0, self.rows / self.users / self.items / SMALL_CATALOG_DENSITY)
+
+    @property
+    def has_long_tail(self) -> bool:
+        """Whether the catalogue is both large and thinly filled."""
+        return self.items > LARGE_CATALOG and self.density_ratio < 0.1
 
     @property
     def is_sparse(self) -> bool:
@@ -53,6 +62,8 @@ class TrainingData:
     repeats: bool = False  # items that the user already has may be recommended
     # What the fit reports, such as its `epochs` and learning `curve`; it is saved with the model.
     log: dict[str, Any] = field(default_factory=dict)
+    # Validation rows that are not among the dataset's, with `split.train_on_validation: false`.
+    held_out: Holdout | None = None
 
     def with_new_log(self) -> "TrainingData":
         """Return a copy for another fit, which shares all that has been computed so far."""
@@ -78,7 +89,7 @@ class TrainingData:
 
     @cached_property
     def interactions(self) -> Interactions:
-        """Every event of a log, or the latest rating of each pair and context, in no set order."""
+        """Every event or impression, or each pair's latest rating by context, in no set order."""
         if self.dataset.may_repeat and self.dataset.lacks_ratings:
             return self.dataset.ratings
         return self.dataset.one_per_pair(by_context=True).ratings
@@ -135,9 +146,14 @@ class TrainingData:
 
     def index(self, in_time_order: bool) -> ModelIndex:
         dataset, times = self.dataset, self.dataset.ratings.timestamp
-        histories = (
-            self.histories if in_time_order else Histories.by_user(self.interactions, self.n_users)
-        )
+        if dataset.has_labels:  # a user has had only what they clicked
+            rows = replace(dataset.ratings, context={})
+            clicks = rows.take((rows.value > 0) & (not dataset.lacks_pairs))
+            histories = Histories.in_time_order(clicks, self.n_users, self.split.tie_seed)
+        elif in_time_order:
+            histories = self.histories
+        else:
+            histories = Histories.by_user(self.interactions, self.n_users)
         now = None if times is None else int(times.max())
         by_user = self.looks_ahead and self.split.kind != "temporal"
         return ModelIndex(

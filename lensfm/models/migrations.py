@@ -113,7 +113,6 @@ def from_version_2(old: State) -> State:
     }
     task = (training.get("settings", {}) | training.get("chosen", {})).get("task")
     return {key: value for key, value in old.items() if key != "predicts_ratings"} | {
-        "scorer": _with_decay_tables(old["scorer"]),
         "likelihood": "squared_error" if old["predicts_ratings"] else None,
         "protocol": {"task": task},
         "reading": {"kinds": kinds},
@@ -125,18 +124,6 @@ def _kind(attribute: State) -> str:
     if attribute["edges"] is not None:
         return "number"
     return "category" if any("," in each or ";" in each for each in attribute["labels"]) else "list"
-
-
-def _with_decay_tables(value: Any) -> Any:
-    """Give each softmax scorer, at any depth, its one list of decays for each of five steps."""
-    if isinstance(value, list):
-        return [_with_decay_tables(each) for each in value]
-    if not isinstance(value, dict):
-        return value
-    if value.get("$scorer") == "softmax":
-        decays = np.tile(np.float32(value["state"]["decays"]), (5, 1))
-        return value | {"state": value["state"] | {"decays": decays}}
-    return {key: _with_decay_tables(each) for key, each in value.items()}
 
 
 MIGRATIONS = [from_version_1, from_version_2]

@@ -19,6 +19,8 @@ def describe_features(features: EncodedDataset) -> str:
         (each.name, each.n_features)
         for each in features.users.attributes + features.items.attributes
     ]
+    widths = [each for each in widths if each[0] not in features.reading.absent]
+    widths += [(name, len(labels)) for name, labels in features.contexts.items()]
     return f"{len(features.ratings):,} rows; columns: " + ", ".join(
         f"{name} {n:,}" for name, n in widths
     )
@@ -31,10 +33,12 @@ def describe_split(holdout: Holdout) -> str:
         kept, rows = parts.train | parts.test | parts.history, dataset.ratings
         users, items = (np.count_nonzero(np.bincount(ids[kept])) for ids in (rows.user, rows.item))
         lines.append(f"the filter keeps {kept.sum():,} rows, {users:,} users and {items:,} items")
-    if dataset.given_test_rows and split.method != "given":
-        lines.append("the test table is not used, since split.method is not `given`")
+    given = {"valid": dataset.given_validation_rows, "test": dataset.given_test_rows}
+    for table, count in given.items():
+        if count and split.method != "given":
+            lines.append(f"the {table} table is not used, since split.method is not `given`")
     n_training, n_test = int(parts.train.sum()), int(parts.test.sum())
-    if dataset.may_repeat:
+    if dataset.may_repeat and not dataset.has_labels:
         used = len(TrainingData(holdout.training()).interactions), len(holdout.test)
         if repeated := n_training + n_test - sum(used):
             lines.append(f"{repeated:,} rows are not used, since they repeat a pair in one context")

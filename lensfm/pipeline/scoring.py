@@ -40,15 +40,17 @@ def evaluate_baselines(holdout: Holdout, settings: Evaluation, folder: Path) -> 
         return Predictions(model, TestSet(holdout, model, settings))
 
     by_label = {}
-    if data.looks_ahead:
+    has_lists = not data.dataset.lacks_pairs
+    if has_lists and data.looks_ahead:
         by_label["(trending)"] = fitted("trending").catalog.statistics
-    if settings.repeats:
+    if has_lists and settings.repeats:
         by_label["(buy it again)"] = fitted("repeat").catalog.statistics
     mean = parse_entry({"solver": "mean"})
     plain = fitted("popularity" if mean.why_not(data.dataset) else "mean")
     if likelihood := plain.model.likelihood:
         by_label[likelihood.constant_baseline] = plain.errors
-    by_label["(random order)"] = random_order(plain.model, plain.test)
+    if has_lists:
+        by_label["(random order)"] = random_order(plain.model, plain.test)
     for number, (label, statistics) in enumerate(by_label.items()):
         (folder / str(number)).mkdir()
         write_scores(Scores(label, values_of(statistics), statistics), folder / str(number))

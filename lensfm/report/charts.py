@@ -1,4 +1,4 @@
-"""Line charts as SVG. A plotting library would take longer to import than the report to write."""
+"""Charts as SVG. A plotting library would take longer to import than the report to write."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -35,11 +35,9 @@ def _axis(ticks: Mapping[float, str], start: float, end: float) -> Callable[[flo
     return lambda value: round(start + (end - start) * (value - low) / (high - low or 1), 1)
 
 
-def line_chart(
-    title: str, labels: tuple[str, str], lines: Sequence[Line], x_ticks: Mapping[float, str] | None
-) -> str:
-    """Draw lines with a legend. Without `x_ticks`, round numbers are chosen."""
-    size = {"viewBox": f"0 0 {WIDTH} {HEIGHT}", "width": str(WIDTH), "height": str(HEIGHT)}
+def _canvas(title: str, height: int) -> tuple[Element, Callable[..., None]]:
+    """Return a picture with its title, and a function that adds an element to it."""
+    size = {"viewBox": f"0 0 {WIDTH} {height}", "width": str(WIDTH), "height": str(height)}
     font = {"font-family": "sans-serif", "font-size": "12"}
     svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "role": "img"} | size | font)
 
@@ -47,12 +45,40 @@ def line_chart(
         named = {name.replace("_", "-"): str(value) for name, value in attributes.items()}
         SubElement(svg, tag, named).text = text
 
+    add("title", title)
+    add("rect", width=WIDTH, height=height, fill="white")
+    add("text", title, x=LEFT, y=20, font_size=14, font_weight="bold")
+    return svg, add
+
+
+def heat_map(title: str, names: Sequence[str], values: Sequence[Sequence[float]]) -> str:
+    """Draw a symmetric matrix: blue above zero, red below, and deeper where it is larger."""
+    margin, cell = 140, min(36, 400 / len(names))
+    svg, add = _canvas(title, round(TOP + len(names) * cell + margin - 30))
+    largest, bottom = max(abs(v) for row in values for v in row) or 1, TOP + len(names) * cell
+    label = {"text_anchor": "end", "font_size": min(12, round(cell))}
+    for i, name in enumerate(names):
+        middle = (i + 0.5) * cell + 4
+        add("text", name[:18], x=margin - 6, y=TOP + middle, **label)
+        add("text", name[:16], x=-bottom - 6, y=margin + middle, transform="rotate(-90)", **label)
+        for j, value in enumerate(values[i]):
+            x, y, depth = margin + j * cell, TOP + i * cell, round(0.7 * abs(value) / largest, 2)
+            colour = COLOURS[0] if value > 0 else COLOURS[4]
+            add("rect", x=x, y=y, width=cell, height=cell, fill=colour, fill_opacity=depth)
+            if cell >= 30 and i != j:
+                centre = {"x": x + cell / 2, "y": y + cell / 2 + 4, "text_anchor": "middle"}
+                add("text", f"{value:.1f}", **centre)
+    return tostring(svg, encoding="unicode")
+
+
+def line_chart(
+    title: str, labels: tuple[str, str], lines: Sequence[Line], x_ticks: Mapping[float, str] | None
+) -> str:
+    """Draw lines with a legend. Without `x_ticks`, round numbers are chosen."""
+    svg, add = _canvas(title, HEIGHT)
     xs, ys = zip(*(point for line in lines for point in line.points), strict=True)
     x_ticks, y_ticks = x_ticks or _ticks(xs), _ticks(ys)
     x, y = _axis(x_ticks, LEFT, RIGHT), _axis(y_ticks, BOTTOM, TOP)
-    add("title", title)
-    add("rect", width=WIDTH, height=HEIGHT, fill="white")
-    add("text", title, x=LEFT, y=20, font_size=14, font_weight="bold")
     add("text", labels[0], x=(LEFT + RIGHT) / 2, y=HEIGHT - 12, text_anchor="middle")
     add(
         "text",

@@ -15,7 +15,7 @@ from lensfm.evaluation.metrics import RANKING_METRIC, label_of, metric_of, names
 from lensfm.evaluation.scores import Scores
 from lensfm.interface.likelihoods import LIKELIHOODS
 from lensfm.interface.metric import Needs
-from lensfm.report.charts import COLOURS, Line, line_chart
+from lensfm.report.charts import COLOURS, Line, heat_map, line_chart
 from lensfm.report.files import Estimates
 
 
@@ -81,7 +81,12 @@ def draw_charts(scores: Mapping[str, Scores]) -> dict[str, str]:
         ):
             axes = f"the {side}'s {rows}", f"test {label}"
             charts[f"error-by-{side}"] = title, axes, lines(f"by_{side}"), counts
-    return {name: line_chart(*chart) for name, chart in charts.items() if chart[2]}
+    drawn = {name: line_chart(*chart) for name, chart in charts.items() if chart[2]}
+    for model, own in scores.items():
+        if weights := own.training.get("field_weights"):
+            title = f"Field weights of {model}"
+            drawn[f"field-weights-{model}"] = heat_map(title, weights["fields"], weights["values"])
+    return drawn
 
 
 def _columns_by_group(estimates: Estimates, cutoffs: Mapping[str, int]) -> dict[str, list[Column]]:

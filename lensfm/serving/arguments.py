@@ -9,7 +9,7 @@ import numpy as np
 from lensfm.core.arrays import UNKNOWN, Array
 from lensfm.core.errors import LensfmError, suggest
 from lensfm.data.ids import as_id, feature_name
-from lensfm.features.encoded import codes_of
+from lensfm.features.pooling import context_codes
 from lensfm.interface.trained import TrainedModel
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def column_ids(table: "Table", side: str) -> list[str]:
     return [ids[code] for code in codes.tolist()]
 
 
-def context_codes(
+def read_context_values(
     model: TrainedModel, context: Mapping[str, Any] | None, n_users: int
 ) -> dict[str, Array]:
     """Return each context column's codes. A value is one for all users, or one for each."""
@@ -67,7 +67,7 @@ def context_codes(
         values, labels = [as_id(each) for each in as_list(value)], model.contexts[name]
         if len(values) not in (1, n_users):
             raise LensfmError(f"the context {given!r} has {len(values)} values for {n_users} users")
-        found = codes_of(values, labels)
+        found = context_codes(values, labels)
         if (found == UNKNOWN).any():
             unseen = values[found.argmin()]
             raise LensfmError(

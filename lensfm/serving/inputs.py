@@ -8,20 +8,23 @@ from lensfm.core.arrays import UNKNOWN, Array
 from lensfm.core.errors import LensfmError, suggest
 from lensfm.core.notes import Note
 from lensfm.data.attributes import read_attributes
-from lensfm.data.dataset import LABELS
+from lensfm.data.dataset import attribute_columns
 from lensfm.data.descriptor import Descriptor
 from lensfm.data.ids import are_integers
 from lensfm.data.interactions import Interactions
 from lensfm.data.tables import Table
 from lensfm.data.times import find_times, read_times
 from lensfm.data.values import read_ids
-from lensfm.features.encoded import codes_of
 from lensfm.features.entities import Entities
+from lensfm.features.pooling import context_codes
 from lensfm.interface.trained import TrainedModel
 
 
-def _read_rows(table: Table, side: str, entities: Entities) -> Array:
+def _read_rows(table: Table, side: str, model: TrainedModel) -> Array:
     """Return the row of each id in a table's user or item column, or UNKNOWN."""
+    if side in model.reading.absent:
+        return np.zeros(len(table), np.int32)
+    entities = model.users if side == "user" else model.items
     codes, ids = read_ids(table.require(side))
     return entities.rows_of(ids).take(codes)
 
@@ -32,11 +35,13 @@ def read_context(table: Table, model: TrainedModel, notes: list[Note]) -> dict[s
     for name, labels in model.contexts.items():
         if column := table.named(name):
             codes, values = read_ids(column, optional=True)
-            known = codes_of(values, labels)
+            known = context_codes(values, labels)
             unseen = (value for value, code in zip(values, known, strict=True) if code == UNKNOWN)
             if example := next(filter(None, unseen), None):
                 notes.append(Note(f"the model never saw the {name} {example!r}"))
             context[name] = known[codes]
+        elif model.reading.has_labels and name not in model.training.get("unused_contexts", ()):
+            notes.append(Note(f"{table.source} has no column {name!r}, so its average is taken"))
     return context
 
 
@@ -57,7 +62,7 @@ def read_pairs(
     table: Table, model: TrainedModel, date_format: str | None, notes: list[Note]
 ) -> Interactions:
     """Read the pairs to predict, whose values are zero, and note those with an unknown id."""
-    user, item = _read_rows(table, "user", model.users), _read_rows(table, "item", model.items)
+    user, item = _read_rows(table, "user", model), _read_rows(table, "item", model)
     if (unknown := (user == UNKNOWN) | (item == UNKNOWN)).any():
         row = int(unknown.argmax())
         side = "user" if user[row] == UNKNOWN else "item"
@@ -77,7 +82,7 @@ def read_entities(table: Table, side: str, model: TrainedModel, notes: list[Note
     kinds = model.reading.kinds.get(side, {})
     descriptor = Descriptor.parse({"attributes": kinds, "decimal": model.reading.decimal})
     columns, _ = read_attributes(table, side, descriptor, [])
-    if strange := sorted(columns.keys() - {side, *LABELS, *kinds}):
+    if strange := sorted(attribute_columns(columns, side).keys() - kinds.keys()):
         hint = f"; {suggest(strange[0], kinds)}" if kinds else ""
         notes.append(Note(f"the model has no {side} attribute {strange[0]!r}{hint}"))
     known = model.users if side == "user" else model.items

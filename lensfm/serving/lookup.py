@@ -11,7 +11,9 @@ from lensfm.core.errors import LensfmError, suggest
 from lensfm.data.conditions import Condition
 from lensfm.data.ids import as_id, feature_name
 from lensfm.data.titles import SUGGESTIONS, TitleIndex
-from lensfm.features.entities import Attribute, Entities
+from lensfm.features.attributes import Attribute
+from lensfm.features.content import VectorAttribute
+from lensfm.features.entities import Entities
 from lensfm.serving.arguments import as_list
 
 # "genres=Comedy" or "price<20", or values by attribute, of which an item needs any one.
@@ -85,6 +87,8 @@ class ItemLookup:
 
 
 def _meets(attribute: Attribute, condition: Condition) -> Array:
+    if isinstance(attribute, VectorAttribute):
+        raise LensfmError(f"{attribute.name!r} is a vector, which no condition can test")
     if attribute.edges is not None:
         if attribute.numbers is None:
             raise LensfmError(f"this model kept only the bins of {attribute.name!r}; fit it again")

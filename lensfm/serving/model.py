@@ -111,7 +111,8 @@ class Model:
         """
         import pandas as pd
 
-        if users is None and history is None and not attributes:
+        has_users = "user" not in self.trained.reading.absent
+        if has_users and users is None and history is None and not attributes:
             raise LensfmError("give `users`, or a visitor's `history`")
         given = self._as_users(VISITOR if users is None else users)
         request = Request(

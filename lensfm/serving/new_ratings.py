@@ -53,7 +53,7 @@ def read_own_ratings(
         times, nanoseconds = read_times_as_trained(table, model)
     except LensfmError as error:
         times = nanoseconds = None
-        notes.append(Note(f"the dates are not used: {error}", is_warning=False))
+        notes.append(Note(f"the dates are not used: {error}"))
     if times is not None and (is_dated := times != NO_TIME).any():
         times = np.where(is_dated, times, times[is_dated].min())
         rows = replace(rows, timestamp=times, nanosecond=nanoseconds)

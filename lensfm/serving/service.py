@@ -16,6 +16,7 @@ import numpy as np
 from lensfm.core.arrays import UNKNOWN, Array
 from lensfm.core.errors import LensfmError, Unsupported
 from lensfm.core.notes import Note
+from lensfm.data.dataset import ANYONE
 from lensfm.data.ids import are_integers
 from lensfm.data.interactions import Interactions
 from lensfm.data.relevance import relevance_threshold
@@ -24,7 +25,7 @@ from lensfm.features.entities import Entities
 from lensfm.interface.queries import Queries
 from lensfm.interface.scorer import Contribution
 from lensfm.interface.trained import OtherRows, TrainedModel
-from lensfm.serving.arguments import as_ids, as_table, context_codes, is_table
+from lensfm.serving.arguments import as_ids, as_table, is_table, read_context_values
 from lensfm.serving.candidates import UserItems, by_user, read_candidates
 from lensfm.serving.lookup import Conditions, ItemLookup
 from lensfm.topn.lists import Recommendations, recommend
@@ -59,7 +60,7 @@ class Asked:
     def contributions(self, position: int, item: int) -> list[Contribution]:
         """Return the terms of one query's score for a row of the items, the largest first."""
         model, query = self.model, self.queries.take(np.array([position]))
-        if not model.scorer.can_personalize(query)[0]:
+        if not model.can_personalize(query)[0]:
             name = ("item", "popularity") if model.trending is None else ("trend", "trending")
             return [Contribution(*name, float(model.fallback[item]))]
         totals: dict[tuple[str, str], float] = defaultdict(float)
@@ -89,6 +90,8 @@ class Service:
     def liked(self) -> float:
         """The value of an item that is given without one."""
         model, trained = self.model, self.model.index.histories.values[:1_000_000]
+        if model.reading.has_labels:
+            return 1.0
         if model.protocol.min_rating is not None:
             return model.protocol.min_rating
         return float(
@@ -97,6 +100,8 @@ class Service:
 
     def ask(self, request: Request, notes: list[Note]) -> Asked:
         """Make a request's queries, from the model's own users or from a visitor's history."""
+        if "item" in self.model.reading.absent:
+            raise LensfmError("this model's data had no item column, so it has nothing to list")
         if request.history or request.attributes:
             if len(request.users) != 1:
                 raise LensfmError("a history is that of one user")
@@ -109,8 +114,9 @@ class Service:
             )
         else:
             model = self._with_unfitted_users(request.users)
-        context = context_codes(model, request.context, len(request.users))
-        return Asked(model, model.queries(model.users.rows_of(request.users), context))
+        context = read_context_values(model, request.context, len(request.users))
+        ids = [ANYONE] * len(request.users) if "user" in model.reading.absent else request.users
+        return Asked(model, model.queries(model.users.rows_of(ids), context))
 
     def lists(self, request: Request, asked: Asked, notes: list[Note]) -> Iterator[Recommendations]:
         """Yield the lists in bounded batches, with users as positions and items as rows."""
@@ -132,7 +138,8 @@ class Service:
         fallbacks = []
         for batch in recommend(model, asked.queries, request.k, candidates):
             fallbacks.append(batch.fallbacks)
-            yield batch
+            is_click = model.reading.has_labels and model.likelihood
+            yield batch._replace(score=model.predictions(batch.score)) if is_click else batch
         if len(found := np.concatenate(fallbacks)):
             first = ids[found[0]]
             who = (

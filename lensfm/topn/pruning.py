@@ -96,7 +96,7 @@ def pruned_batches(ranker: Ranker) -> Iterator[TopItems] | None:
 
     def work(rows: Array) -> TopItems:
         own = queries.take(rows)
-        product, is_fallback = scorer.as_product(own), ~scorer.can_personalize(own)
+        product, is_fallback = scorer.as_product(own), ~ranker.model.can_personalize(own)
         assert product
         top, scores = np.empty((len(rows), k), int), np.empty((len(rows), k), np.float32)
         is_done = np.zeros(len(rows), bool)

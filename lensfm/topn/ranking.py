@@ -90,7 +90,7 @@ class Ranker:
         """
         model, own = self.model, self.queries.take(rows)
         scores = item_scores(model, own)
-        is_fallback = ~model.scorer.can_personalize(own)
+        is_fallback = ~model.can_personalize(own)
         if is_fallback.any():
             scores[is_fallback] = model.fallback
         if self._ceiling is not None:

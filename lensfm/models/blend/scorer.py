@@ -10,7 +10,7 @@ import numpy as np
 from lensfm.core.arrays import Array
 from lensfm.core.errors import Unsupported
 from lensfm.features.entities import Entities
-from lensfm.interface.queries import NewUsers, Pairs, Queries
+from lensfm.interface.queries import ModelIndex, NewUsers, Pairs, Queries
 from lensfm.interface.scorer import Contribution, Scorer
 
 
@@ -36,6 +36,9 @@ class Members(Scorer):
 
     def fold_in(self, new: NewUsers) -> Self:
         return replace(self, members=[member.fold_in(new) for member in self.members])
+
+    def with_histories(self, index: ModelIndex) -> Self:
+        return replace(self, members=[member.with_histories(index) for member in self.members])
 
     def with_items(self, items: Entities, rows: Array) -> Self:
         return replace(self, members=[member.with_items(items, rows) for member in self.members])

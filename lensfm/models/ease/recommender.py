@@ -1,11 +1,12 @@
 """EASE (Steck, 2019): a weight for each history item and target item, in closed form."""
 
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
-from lensfm.core.arrays import UNKNOWN, Csr, positions_of
+from lensfm.core.arrays import UNKNOWN, Array, Csr, positions_of
 from lensfm.core.errors import LensfmError
 from lensfm.core.limits import check_memory
 from lensfm.core.threads import serial_blas
@@ -17,9 +18,10 @@ from lensfm.interface.training_data import TrainingData
 from lensfm.models.ease.scorer import NEGLIGIBLE, EaseModel
 from lensfm.models.fitting.tasks import Task, TaskRecommender
 
-# The time is cubic in the items, so past a small catalogue those with very few users are left out.
-SMALL_CATALOG = 4000
-FEWEST_USERS = 3
+# The exact solution takes time cubic in the items. A catalogue of more than `max_items` is solved
+# in overlapping blocks, and each block gives the rows of B of this share of its items.
+BLOCK_ITEMS = 4000
+OWN_SHARE = 1 / 3
 
 
 class Preset(NamedTuple):
@@ -28,14 +30,23 @@ class Preset(NamedTuple):
     ridge: float  # times the root of the number of events
     popularity_power: float  # an item's ridge is in proportion to its popularity to this power
     activity_power: float  # a user's rows are scaled by their number of events to minus this power
+    density_power: float = 0.0  # the ridge falls with the data's density to this power
     decay: float = 1.0  # of the history, for each event
     ahead: tuple[float, ...] = ()  # the weights of the following items as targets
 
 
 PRESETS: dict[Task, Preset] = {
-    "hidden": Preset(0.8, 0.2, 0.25),
-    "next": Preset(0.3, 0.5, 0.0, 0.65, (1.0, 0.3, 0.15)),
-    "next_several": Preset(2.0, 0.25, 0.25, 0.9, tuple(0.85**n for n in range(12))),
+    "hidden": Preset(ridge=0.8, popularity_power=0.2, activity_power=0.25, density_power=0.5),
+    "next": Preset(
+        ridge=0.3, popularity_power=0.5, activity_power=0.0, decay=0.65, ahead=(1.0, 0.3, 0.15)
+    ),
+    "next_several": Preset(
+        ridge=2.0,
+        popularity_power=0.25,
+        activity_power=0.25,
+        decay=0.9,
+        ahead=tuple(0.85**n for n in range(12)),
+    ),
 }
 
 
@@ -66,48 +77,72 @@ class Ease(TaskRecommender):
         return [self.model_copy(update={"task": each}) for each in tasks]
 
     def fit(self, data: TrainingData) -> Scorer:
-        from lensfm.models.ease import weights as ease_weights
+        from lensfm.models.ease.blocks import Block, overlapping_blocks
+        from lensfm.models.ease.weights import largest_weights
 
-        task = self.task
-        assert task != "auto"
-        preset, counts = PRESETS[task], data.pairs.item_counts
-        worth_it = max(SMALL_CATALOG, int(np.count_nonzero(counts >= FEWEST_USERS)))
-        n_items = min(self.max_items, worth_it, int(np.count_nonzero(counts)))
-        items = np.sort(np.argsort(-counts, kind="stable")[:n_items]).astype(np.int32)
-        history = (
-            Histories.by_user(data.pairs.ratings, data.n_users)
-            if task == "hidden"
-            else data.histories
+        assert self.task != "auto"
+        preset, n_items = PRESETS[self.task], data.shape.items
+        size = n_items if n_items <= self.max_items else min(self.max_items, BLOCK_ITEMS)
+        kept = min(self.neighbours, size)
+        check_memory(
+            9 * size**2 + 8 * kept * n_items + 40 * data.shape.rows,
+            "this fit",
+            "lower max_items or neighbours",
         )
-        column = positions_of(items, data.n_items)[history.items.indices]
-        history = Histories(Csr(history.items.indptr, column), history.values).keep(
-            column != UNKNOWN
-        )
-        history = history.take(np.arange(data.shape.users))
-        rows = history.values
-        check_memory(9 * n_items**2 + 40 * len(rows), "this fit", "lower max_items")
-
-        sizes = history.items.sizes
-        scale = np.repeat((np.maximum(sizes, 1) / sizes.mean()) ** -preset.activity_power, sizes)
-        preferences = data.grades.to_targets(self.preferences)
-        x = interpolate(history.values, preferences) * scale.astype(np.float32)
-        events = Histories(history.items, x).to_csr(n_items)
-        popularity = (counts[items] / counts[items].mean()) ** preset.popularity_power
-        ridge = self.regularization * preset.ridge * len(rows) ** 0.5 * popularity
+        events, targets, ridge = self._regression(data, preset)
+        blocks: Iterable[Block] = [Block(np.arange(n_items), n_items)]
+        if size < n_items:
+            blocks = overlapping_blocks(events, max(1, int(OWN_SHARE * size)), size)
+        neighbours = np.empty((n_items, kept), np.min_scalar_type(max(n_items - 1, 256)))
+        weights = np.empty((n_items, kept), np.float32)
         with serial_blas():
-            if task == "hidden":
-                solution = ease_weights.unordered_weights(events, ridge)
-            else:
-                y = data.target_weights(history.values) * scale
-                y *= data.repeats | ~history.is_repeat
-                by_lag = preset.decay ** np.arange(
-                    1 + int(np.log(NEGLIGIBLE) / np.log(preset.decay))
-                )
-                solution = ease_weights.ordered_weights(
-                    events, y, ridge, by_lag, np.array(preset.ahead)
-                )
-            neighbours, weights = ease_weights.largest_weights(solution, n_items, self.neighbours)
-        unit = float(np.abs(weights).max()) or 1.0
+            for items, n_own in blocks:
+                rows = _solve(events, targets, ridge, items, preset)
+                columns, weights[items[:n_own]] = largest_weights(rows, n_own, size, kept)
+                neighbours[items[:n_own]] = items.astype(neighbours.dtype)[columns]
+        unit = float(max(weights.max(), -weights.min())) or 1.0
+        weights /= unit
         return EaseModel(
-            items, neighbours, (weights / unit).astype(np.float16), unit, preferences, preset.decay
+            items=np.arange(n_items, dtype=np.int32),
+            neighbours=neighbours,
+            weights=weights.astype(np.float16),
+            unit=unit,
+            preferences=data.grades.to_targets(self.preferences),
+            decay=preset.decay,
         )
+
+    def _regression(self, data: TrainingData, preset: Preset) -> tuple[Any, Array | None, Array]:
+        """Return the events as [users, items], each one's weight as a target, and the ridges."""
+        shape, targets = data.shape, None
+        history = (
+            data.histories if preset.ahead else Histories.by_user(data.pairs.ratings, data.n_users)
+        ).take(np.arange(shape.users))
+        sizes = history.items.sizes
+        scale = np.repeat((sizes / sizes.mean()) ** -preset.activity_power, sizes)
+        x = interpolate(history.values, data.grades.to_targets(self.preferences))
+        events = Histories(history.items, x * scale.astype(np.float32)).to_csr(shape.items)
+        if preset.ahead:
+            targets = data.target_weights(history.values) * scale
+            if not data.repeats:
+                targets[history.is_repeat] = 0
+        counts = data.pairs.item_counts[: shape.items]
+        popularity = (counts / counts.mean()) ** preset.popularity_power
+        ridge = preset.ridge * events.nnz**0.5 * shape.density_ratio**preset.density_power
+        return events, targets, self.regularization * ridge * popularity
+
+
+def _solve(
+    events: Any, targets: Array | None, ridge: Array, items: Array, preset: Preset
+) -> Callable[[slice], Array]:
+    """Solve the regression exactly for these items, from their events alone."""
+    from lensfm.models.ease.weights import ordered_weights, unordered_weights
+
+    if len(items) < events.shape[1]:
+        column = positions_of(items, events.shape[1])
+        targets = None if targets is None else targets[column[events.indices] != UNKNOWN]
+        own = Csr(events.indptr, events.indices, events.data).map_columns(column)
+        events = Histories(own, np.asarray(own.data)).to_csr(len(items))
+    if targets is None:
+        return unordered_weights(events, ridge[items])
+    by_lag = preset.decay ** np.arange(1 + int(np.log(NEGLIGIBLE) / np.log(preset.decay)))
+    return ordered_weights(events, targets, ridge[items], by_lag, np.array(preset.ahead))

@@ -123,9 +123,9 @@ def ordered_weights(
     return lambda rows: inverse[rows] @ cross
 
 
-def largest_weights(weights: Rows, n_items: int, neighbours: int) -> tuple[Array, Array]:
-    """Keep the entries of each row that are largest in size. Returns their columns and values."""
-    dropped = max(0, n_items - neighbours)
+def largest_weights(weights: Rows, n_rows: int, n_items: int, kept: int) -> tuple[Array, Array]:
+    """Return the columns and values of the entries of the first rows that are largest in size."""
+    dropped = n_items - kept
 
     def prune(rows: slice) -> tuple[Array, Array]:
         block = weights(rows)
@@ -135,5 +135,5 @@ def largest_weights(weights: Rows, n_items: int, neighbours: int) -> tuple[Array
         columns = np.sort(keys[:, dropped:].astype(np.uint16), axis=1)
         return columns, np.take_along_axis(block, columns, axis=1)
 
-    columns, values = zip(*parallel_map(prune, slices(n_items, BLOCK // 4)), strict=True)
+    columns, values = zip(*parallel_map(prune, slices(n_rows, BLOCK // 4)), strict=True)
     return np.concatenate(columns), np.concatenate(values)

@@ -7,6 +7,7 @@ from typing import Any
 from lensfm.core.errors import LensfmError
 from lensfm.features.holdout import Holdout
 from lensfm.features.names import select_features
+from lensfm.interface.likelihoods import SQUARED_ERROR
 from lensfm.interface.recommender import Recommender
 from lensfm.interface.scorer import Scorer
 from lensfm.interface.trained import OtherRows, TrainedModel
@@ -14,11 +15,21 @@ from lensfm.interface.training_data import TrainingData
 
 
 def train(recommender: Recommender, data: TrainingData) -> TrainedModel:
-    """Fit a recommender on all of `data`."""
+    """Fit a recommender on `data`. One that only ranks learns from the positive impressions."""
+    recommender.check(data.dataset)
+    if data.dataset.has_labels and not recommender.likelihood(data.dataset):
+        data = replace(data, dataset=data.dataset.positives())
+    if data.split.train_on_validation:
+        return _train(recommender, data)
+    holdout = Holdout.for_validation(data.dataset, data.split, data.split.test_fraction)
+    model = _train(recommender, replace(data, dataset=holdout.training(), held_out=holdout))
+    return model.with_inputs(data.dataset, data.split)
+
+
+def _train(recommender: Recommender, data: TrainingData) -> TrainedModel:
     dataset = data.dataset
-    recommender.check(dataset)
     # Ratings that are all equal can still be predicted.
-    is_constant = recommender.likelihood(dataset) and not dataset.is_log
+    is_constant = recommender.likelihood(dataset) is SQUARED_ERROR and not dataset.is_log
     if (reason := recommender.why_not(dataset)) and not is_constant:
         raise LensfmError(f"{recommender.solver} is not applicable, since {reason}")
     if recommender.features and (lacking := select_features(recommender.features, dataset).lacking):

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from lensfm.core.threads import parallel_map
+from lensfm.features.encoded import EncodedDataset
 from lensfm.features.matrix import build_matrix
 from lensfm.features.names import Selection
 from lensfm.interface.training_data import TrainingData
@@ -30,6 +31,11 @@ class ALS(RatingRecommender):
     feature_ridge: float = Field(default=40, gt=0)
     session_ridge: float = Field(default=20, gt=0)
     init_std: float = Field(default=0.1, gt=0)
+
+    def why_not(self, dataset: EncodedDataset) -> str | None:
+        if dataset.has_labels:
+            return "least squares give no probabilities"
+        return super().why_not(dataset)
 
     def check_features(self, selection: Selection) -> None:
         super().check_features(selection)

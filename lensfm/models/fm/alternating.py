@@ -190,6 +190,7 @@ class AlsState:
             self.sessions[name] = SessionBlock(
                 indptr, chunks, np.zeros(len(indptr) - 1, np.float32)
             )
+        self.targets_change = bool(self.sessions)  # so that each block must sort them again
         self.user_chunks = _chunks(
             self.blocks["user"].ratings.indptr, 0, 4 * RATINGS_IN_A_CHUNK, 16
         )
@@ -205,7 +206,7 @@ class AlsState:
         A vector with very many ratings is always updated as a whole; see MOST_COORDINATE_FLOATS.
         """
         block = self.blocks[name]
-        if self.sessions:
+        if self.targets_change:
             block.ratings = block.ratings._replace(targets=block.sorted(self.targets))
         vectors = Vectors(self.vectors, self.sqrt_precision, np.float32(self.alpha**0.5), self.size)
         rest = block.span.start, block.ratings, block.prior, draw, vectors, by_coordinate

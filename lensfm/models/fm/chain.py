@@ -12,8 +12,7 @@ from lensfm.models.fm.kernels.regression import BIAS_COLUMN, Draw
 
 # Each lambda, and alpha, has the prior Gamma(1/2, rate = square / 2), as if one more value with
 # this square had been observed.
-FACTOR_PSEUDO_SQUARE = 0.01
-BIAS_PSEUDO_SQUARE = 0.1
+PSEUDO_SQUARE = 0.01
 NOISE_PSEUDO_SQUARE = 1.0
 PLAIN_SWEEPS = 10  # before over-relaxation starts, since from a cold start it would only overshoot
 # Where the chain starts. A context has few rows, so its factors would be slow to shrink.
@@ -29,7 +28,8 @@ class Chain:
         a user's or item's vector ~ Normal(the sum of its other features' weights, 1 / lambda)
         a feature's weights ~ Normal(0, 1 / lambda of its group)
 
-    Each lambda has one value for the bias and one for each factor.
+    Each lambda has one value for the bias and one for each factor. With a `probit_intercept` the
+    targets are labels: y is then latent, and alpha and tau are 1; see probit.py.
     """
 
     def __init__(
@@ -40,6 +40,7 @@ class Chain:
         seed: int,
         over_relaxation: float,
         degrees_of_freedom: float,
+        probit_intercept: float | None = None,
     ) -> None:
         self.state = state = AlsState(matrix, rank, targets, with_means=True)
         self.over_relaxation, self.degrees_of_freedom = over_relaxation, degrees_of_freedom
@@ -55,7 +56,11 @@ class Chain:
             block.group_precision[:] = INITIAL_PRECISION["feature"]
         for session in state.sessions.values():
             session.precision = float(INITIAL_PRECISION["session"])
-        self.tau = np.ones(len(state.vectors))
+        self.tau, self.latent = np.ones(len(state.vectors)), None
+        if probit_intercept is not None:
+            from lensfm.models.fm.probit import LatentTargets
+
+            self.latent = LatentTargets(state, probit_intercept, self.rng)
         # The normals of each block's next update are drawn ahead, while blocks run side by side.
         self.next_normals = {
             name: self._normals(self.block_rngs[name], block.n_rows, state.size)
@@ -63,25 +68,28 @@ class Chain:
         }
 
     def sweep(self) -> float:
-        """Draw from the conditional posteriors in turn, and return the draw's training RMSE.
+        """Draw from the conditional posteriors in turn, and return the draw's RMSE or log loss.
 
         1. Each user's vector, then each item's, then each context's, one coordinate at a time.
         2. The session biases, and their precisions.
-        3. The tau of the users or of the items, which take turns, and alpha.
+        3. The tau of the users or of the items, which take turns, and alpha; or the latent y.
         4. In each block, the features' weights, and then the lambdas.
         """
         state = self.state
         for name in state.blocks:
             draw = Draw(self.next_normals[name], self.relaxation)
             state.update_vectors(name, draw, by_coordinate=True)
-        rmse = state.update_residuals()
+        error = state.update_residuals()
         if state.sessions:
             self._draw_sessions()
-        self._draw_noise_precisions(state.blocks[SIDES[self.sweeps % 2]])
+        if self.latent:
+            error = self.latent.draw()
+        else:
+            self._draw_noise_precisions(state.blocks[SIDES[self.sweeps % 2]])
         self.sweeps += 1
         self.relaxation = self.over_relaxation if self.sweeps >= PLAIN_SWEEPS else 1.0
         parallel_map(self._draw_features_and_precisions, list(state.blocks.values()))
-        return rmse
+        return error
 
     def _normals(self, rng: np.random.Generator, *shape: int) -> Array:
         """Draw the normals that an over-relaxed update adds (Adler, 1981).
@@ -103,7 +111,7 @@ class Chain:
             lambda chunk, n: self._normals(self.chunk_rngs[chunk], n), self.relaxation
         )
         for session in state.sessions.values():
-            squares = BIAS_PSEUDO_SQUARE + _column_squares(session.bias)
+            squares = PSEUDO_SQUARE + _column_squares(session.bias)
             session.precision = float(_draw_precision(self.rng, len(session.bias), squares))
 
     def _draw_features_and_precisions(self, block: FactorBlock) -> None:
@@ -112,12 +120,10 @@ class Chain:
         block.update_features(
             Draw(self._normals(rng, len(block.feature_weights), size), self.relaxation)
         )
-        pseudo_squares = np.full(len(block.precision), FACTOR_PSEUDO_SQUARE)
-        pseudo_squares[BIAS_COLUMN] = BIAS_PSEUDO_SQUARE
         precisions = [block.precision, *block.group_precision]
         weights = [block.id_weights, *block.by_group(block.feature_weights)]
         for precision, own in zip(precisions, weights, strict=True):
-            precision[:] = _draw_precision(rng, len(own), pseudo_squares + _column_squares(own))
+            precision[:] = _draw_precision(rng, len(own), PSEUDO_SQUARE + _column_squares(own))
         self.next_normals[block.name] = self._normals(rng, block.n_rows, size)
 
     def _draw_noise_precisions(self, block: FactorBlock) -> None:

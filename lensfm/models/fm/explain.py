@@ -4,8 +4,8 @@ import numpy as np
 
 from lensfm.core.arrays import Array, dot, unit_value
 from lensfm.data.interactions import Interactions
+from lensfm.features.attributes import Attribute
 from lensfm.features.contexts import COLUMN_PREFIX, context_rows
-from lensfm.features.entities import Attribute
 from lensfm.interface.queries import Queries
 from lensfm.interface.scorer import Contribution
 from lensfm.models.fm.embeddings import FMEmbeddings
@@ -36,6 +36,9 @@ def contributions(
         shares = (
             with_item(weights[own.indices]) if interacts else weights[own.indices, :, 0].mean(1)
         )
+        if attribute.is_content:  # whose many small terms say little one by one
+            terms.append((attribute.name, attribute.describe(0), float(shares @ own.data)))
+            return
         for column, share in zip(own.indices, shares * own.data, strict=True):
             terms.append((attribute.name, attribute.labels[column], share))
 

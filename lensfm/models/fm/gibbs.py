@@ -1,6 +1,7 @@
 """The Bayesian factorization machine (Freudenthaler and others, 2011), by Gibbs sampling."""
 
 from collections.abc import Iterator
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -22,7 +23,8 @@ SMALLEST_RANK = 14  # to which that limit lowers the rank
 class Gibbs(RatingRecommender):
     """Prediction: the posterior mean of the FM without the pairs of two features of one block.
 
-    chain.py has the model and one sweep. The first tenth of the sweeps is discarded.
+    For labels, that is the probit. chain.py has the model and one sweep.
+    The first tenth of the sweeps is discarded.
     """
 
     rank: Rank = 46
@@ -56,11 +58,12 @@ class Gibbs(RatingRecommender):
 
         matrix = build_matrix(data.dataset, self.features)
         # These factors were fitted to the peak memory on dense and on sparse data.
-        check_fit_memory(
-            matrix, vector_bytes=(13 + 7 * self.snapshots) * (self.rank + 2), rating_bytes=80
-        )
+        vector_bytes = (13 + 7 * self.snapshots) * (self.rank + 2)
+        check_fit_memory(matrix, vector_bytes, rating_bytes=64 + 4 * len(matrix.factor_blocks) ** 2)
         ratings = matrix.features.ratings.value
         scaling = TargetScaling.of(ratings)
+        if data.dataset.has_labels:
+            scaling = TargetScaling(NormalDist().inv_cdf(ratings.mean()), link="probit")
         chain = Chain(
             matrix,
             self.rank,
@@ -68,6 +71,7 @@ class Gibbs(RatingRecommender):
             self.seed,
             self.over_relaxation,
             self.degrees_of_freedom,
+            probit_intercept=scaling.mean if scaling.link else None,
         )
         burn_in = self.epochs // 10
         posterior = Posterior(chain, self.epochs - burn_in, self.snapshots)
@@ -80,8 +84,8 @@ class Gibbs(RatingRecommender):
             return present.weights(matrix, scaling)
 
         for sweep in range(self.epochs):
-            rmse = chain.sweep()
+            error = chain.sweep()
             if sweep >= burn_in:
                 posterior.record()
-            yield Epoch(scaling.scale * rmse, weights)
+            yield Epoch(scaling.scale * error, weights)
         chain.state.release_ratings()

@@ -124,7 +124,7 @@ class Poly2Model(Scorer):
             return self._output(self._flat({name: each[part] for name, each in rows.items()}))
 
         output = np.concatenate([np.zeros(0), *parallel_map(work, slices(len(pairs), 1 << 16))])
-        return self.scaling.intercept + self.scaling.output_scale * output
+        return self.scaling.scores(output)
 
     def score_items(self, queries: Queries) -> Array:
         """Add the terms without an item feature, those with only such, and those with one."""
@@ -135,7 +135,7 @@ class Poly2Model(Scorer):
         item_side = sparse.csr_array(self._flat({"item": np.arange(items.shape[0])}) * is_item)
         output = (query_side @ self._weights_with_items @ items.T).toarray()
         output = output + self._output(query_side)[:, None] + self._output(item_side)
-        return np.asarray(self.scaling.intercept + self.scaling.output_scale * output)
+        return self.scaling.scores(output)
 
     def can_personalize(self, queries: Queries) -> Array:
         return (queries.history_sizes > 0) | queries.has_attributes(self.tables["user"].groups)
@@ -187,8 +187,9 @@ class Poly2(GradientSolver):
         indptr, every_key, values = pair_products(matrix.to_csr())
         keys, columns, updates = np.unique(every_key, return_inverse=True, return_counts=True)
         products = sparse.csr_array((values, columns, indptr), shape=(len(ratings), len(keys)))
-        scaling, no_factors = TargetScaling.of(ratings), np.zeros((len(keys), 0))
-        state = SgdState(no_factors, 1.0, self.penalty(updates), np.random.default_rng(self.seed))
+        scaling = TargetScaling.of(ratings, are_labels=data.dataset.has_labels)
+        no_factors, rng = np.zeros((len(keys), 0)), np.random.default_rng(self.seed)
+        state = SgdState(no_factors, 1.0, self.penalty(updates, scaling), rng, scaling)
         tables = {
             side: feature_table(
                 list(matrix.blocks[side].spans), group_inputs(matrix.features, side, True)
@@ -200,5 +201,5 @@ class Poly2(GradientSolver):
             return Poly2Model(tables, matrix.keys, keys, state.bias.copy(), scaling)
 
         run_epoch = flat_epoch(state, [products], scaling.targets(ratings))
-        for rmse in self.descend(state, run_epoch, len(ratings)):
-            yield Epoch(scaling.scale * rmse, scorer)
+        for error in self.descend(state, run_epoch, len(ratings)):
+            yield Epoch(error, scorer)

@@ -3,6 +3,8 @@
 One mean over all sweeps would blur factors that drift, and every draw would be too much to keep.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from lensfm.core.arrays import Array
@@ -74,6 +76,10 @@ class Posterior:
             if side in SIDES
         }
         self.probe_scores = RunningMean(np.zeros((PROBES, 1), np.float32), n_snapshots, True)
+        self.probits = None
+        if chain.latent:
+            sample = chain.latent.probits[:: 1 + len(state.targets) // PROBES, None]
+            self.probits = RunningMean(sample, 1, with_variance=True)
 
     def record(self) -> None:
         """Add the chain's present draw."""
@@ -86,6 +92,8 @@ class Posterior:
         products = np.einsum("nk,nk->n", user[:, BIAS_COLUMN + 1 :], item[:, BIAS_COLUMN + 1 :])
         self.probe_scores.live[:, 0] = user[:, BIAS_COLUMN] + item[:, BIAS_COLUMN] + products
         self.probe_scores.add(snapshot)
+        if self.probits:
+            self.probits.add(0)
         self.session_precisions += [each.precision for each in chain.state.sessions.values()]
         self.inverse_alpha += 1 / chain.state.alpha
         self.inverse_tau += 1 / chain.tau
@@ -113,6 +121,10 @@ class Posterior:
             blocks[name] = self.sessions[name].means[..., None].copy()
             sizes = np.diff(session.indptr, append=session.indptr[-1]).astype(np.float32)
             variances[name] = 1 / (precision + sizes / noise_variance)
+        if self.probits:
+            # The mean of Phi(x) over x ~ Normal(m, v) is Phi(m / sqrt(1 + v)).
+            slope = float(1 + self.probits.variance().mean()) ** -0.5
+            scaling = replace(scaling, slope=slope, offset=(slope - 1) * scaling.mean)
         prior = Prior(precisions["user"], session_precisions=session_precisions)
         return FMWeights(matrix, scaling, blocks, prior, False, means, variances, noise_factors)
 

@@ -1,13 +1,15 @@
-"""What the solvers that minimize the squared error of ratings share."""
+"""What the solvers that predict ratings or labels share."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from lensfm.core.errors import LensfmError
 from lensfm.evaluation.validation import Validation
-from lensfm.features.names import Selection
+from lensfm.features.encoded import EncodedDataset
+from lensfm.features.names import SIDES, Selection, select_features
+from lensfm.interface.likelihoods import Likelihood, likelihood_of
 from lensfm.interface.scorer import Scorer
 from lensfm.interface.training_data import TrainingData
 from lensfm.models.fm.base import FactorRecommender
@@ -20,7 +22,16 @@ SMALLEST_SLOPE = 0.01  # which keeps the order of the predictions
 class RatingRecommender(FactorRecommender):
     """Its scorer is a dataclass with a field `scaling`, which is a `TargetScaling`."""
 
-    predicts_ratings: ClassVar[bool] = True
+    def likelihood(self, dataset: EncodedDataset) -> Likelihood:
+        return likelihood_of(dataset)
+
+    def why_not(self, dataset: EncodedDataset) -> str | None:
+        """A model of just users and items needs both of those columns."""
+        if dataset.lacks_pairs:
+            names = set(select_features(self.features, dataset).names)
+            if names <= set(SIDES) and names & set(dataset.reading.absent):
+                return dataset.lacks_pairs
+        return super().why_not(dataset)
 
     def check_features(self, selection: Selection) -> None:
         for name in selection.by_time:
@@ -33,7 +44,8 @@ class RatingRecommender(FactorRecommender):
         shrunk towards the mean, by the slope of the validation ratings on them.
         """
         values = data.dataset.ratings.value
-        if data.dataset.value_range[1] <= values.mean() + LONG_TAIL * values.std():
+        has_tail = data.dataset.value_range[1] > values.mean() + LONG_TAIL * values.std()
+        if data.dataset.has_labels or not has_tail:
             return super().fit(data)
         ceiling = float(np.quantile(values, CEILING_QUANTILE, method="higher"))
         ceiling = max(ceiling, values[values > values.min()].min())

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lensfm.core.arrays import Array
+from lensfm.interface.likelihoods import LOGISTIC
 
-STARS_STD = (
-    1.12  # the standard deviation of MovieLens's ratings, for which the defaults were chosen
-)
+STARS_STD = 1.12  # of MovieLens's ratings, for which the defaults were chosen
 WIDEST_RANGE = 12  # of the targets: on a longer tail, gradient steps blow up
 
 
@@ -26,15 +25,25 @@ class TargetScaling:
     slope: float = 1.0
     offset: float = 0.0
     std_factor: float = 1.0
+    link: str | None = None  # for labels: "logit" or "probit", if that number is one
 
     @staticmethod
-    def of(ratings: Array, centre: bool = True) -> "TargetScaling":
-        """Make the targets spread like stars, so that the same settings suit any scale."""
+    def of(ratings: Array, centre: bool = True, are_labels: bool = False) -> "TargetScaling":
+        """Make the errors spread like those of stars, so that the same settings suit any scale."""
+        if are_labels:
+            return TargetScaling(float(LOGISTIC.link(ratings.mean())), 2.0, link="logit")
         spread = max(ratings.std() / STARS_STD, np.ptp(ratings) / WIDEST_RANGE)
         scale = float(spread) or abs(float(ratings[0])) or 1.0
         return TargetScaling(float(ratings.mean()) if centre else 0.0, scale)
 
+    def scores(self, outputs: Array) -> Array:
+        """Turn outputs into ratings, or into logits."""
+        scores = self.intercept + self.output_scale * outputs
+        return probit_to_logit(scores) if self.link == "probit" else scores
+
     def targets(self, ratings: Array) -> Array:
+        if self.link:
+            return ratings.astype(np.float32)
         capped = ratings if self.ceiling is None else np.minimum(ratings, self.ceiling)
         return np.asarray((capped - self.mean) / self.scale, np.float32)
 
@@ -45,3 +54,9 @@ class TargetScaling:
     @property
     def output_scale(self) -> float:
         return self.scale * self.slope
+
+
+def probit_to_logit(probits: Array) -> Array:
+    from scipy.special import log_ndtr
+
+    return np.asarray(log_ndtr(probits) - log_ndtr(-probits))

@@ -97,9 +97,9 @@ def _fm_epoch(state: SgdState, matrix: BlockMatrix, targets: Array) -> RunEpoch:
     def run_stratum(blocks: list[RatingBlock]) -> float:
         if replicas is None:
             return sum(map(steps, blocks))
-        squared_error = sum(parallel_map(steps, blocks))
+        losses = sum(parallel_map(steps, blocks))
         kernels.merge_replicas(replicas, parameters)
-        return squared_error
+        return losses
 
     return lambda: sum(map(run_stratum, grid.strata()))
 

@@ -1,12 +1,12 @@
 """Scores from a fitted FM's embeddings."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 
 from lensfm.core.arrays import UNKNOWN, Array, dot
+from lensfm.core.errors import Unsupported
 from lensfm.core.threads import parallel_map, slices
 from lensfm.features.contexts import COLUMN_PREFIX, context_rows
 from lensfm.features.entities import Entities
@@ -18,7 +18,7 @@ from lensfm.models.fm.embeddings import (
     EntityEmbeddings,
     FMEmbeddings,
 )
-from lensfm.models.fm.scaling import TargetScaling
+from lensfm.models.fm.scaling import TargetScaling, probit_to_logit
 from lensfm.models.fm.weights import Prior
 
 FLOATS_AT_ONCE = 1 << 18  # of gathered factors, so that they stay in the processor's cache
@@ -61,7 +61,10 @@ class FMModel(FMEmbeddings, Scorer):
                 factors[..., : self.rank] += own
         return factors, constant.mean(axis=1)
 
-    def as_product(self, queries: Queries) -> tuple[Array, Array]:
+    def as_product(self, queries: Queries) -> tuple[Array, Array] | None:
+        return None if self.scaling.link == "probit" else self._product(queries)
+
+    def _product(self, queries: Queries) -> tuple[Array, Array]:
         factors, constant = self.query_vectors(queries)
         scale = self.scaling.output_scale
         vectors = np.empty((len(queries), len(self.items.columns)), np.float32)
@@ -70,14 +73,15 @@ class FMModel(FMEmbeddings, Scorer):
         return vectors, self.items.columns
 
     def score_items(self, queries: Queries) -> Array:
-        return np.asarray(np.matmul(*self.as_product(queries)))
+        scores = np.matmul(*self._product(queries))
+        return probit_to_logit(scores) if self.scaling.link == "probit" else np.asarray(scores)
 
     def predict(self, pairs: Pairs) -> Array:
         return self._moments(pairs, with_std=False)[0]
 
     def predict_with_std(self, pairs: Pairs) -> tuple[Array, Array]:
         """The variance is that between the snapshots, that within them, and that of the noise."""
-        if self.users.variance is None:
+        if self.users.variance is None or self.scaling.link:
             return super().predict_with_std(pairs)
         return self._moments(pairs, with_std=True)
 
@@ -99,10 +103,10 @@ class FMModel(FMEmbeddings, Scorer):
             total = dot(users, items)
             for name, table in tables.items():
                 total += table.bias.take(here[name], axis=0)
+            earlier = users[..., : self.rank] + items[..., : self.rank] if contexts else users
             for own in contexts:
-                total += dot(users[..., : self.rank] + items[..., : self.rank], own)
-            for first, second in combinations(contexts, 2):
-                total += dot(first, second)
+                total += dot(earlier, own)
+                earlier += own
             mean[part] = total.mean(axis=1) if self.snapshots > 1 else total[:, 0]
             if with_std:
                 within = [t.variance[here[n]] for n, t in tables.items() if t.variance is not None]
@@ -116,7 +120,7 @@ class FMModel(FMEmbeddings, Scorer):
         )
         scaling = self.scaling
         std = scaling.scale * scaling.std_factor * np.sqrt(variance)
-        return scaling.intercept + scaling.output_scale * mean, std
+        return scaling.scores(mean), std
 
     def similar_items(self, item: int) -> Array:
         factors = self.items.factors[:UNKNOWN, :, : self.rank]
@@ -132,6 +136,8 @@ class FMModel(FMEmbeddings, Scorer):
     def fold_in(self, new: NewUsers) -> Scorer:
         from lensfm.models.fm.fold_in import fold_in_users
 
+        if self.scaling.link:
+            raise Unsupported("a click model can't take a new user's rows; a ranking model can")
         users, sessions = fold_in_users(self, new)
         return replace(self, users=users, contexts=self.contexts | sessions)
 

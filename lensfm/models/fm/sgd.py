@@ -31,31 +31,36 @@ class GradientSolver(RatingRecommender):
     regularization: float = Field(default=0.04, ge=0)
     shrinkage: float = Field(default=4.0, ge=0)
 
-    def penalty(self, updates: Array) -> Array:
-        """Return each column's L2 penalty at one update, given its updates in an epoch."""
-        return self.regularization + self.shrinkage / np.maximum(updates, 1)
+    def penalty(self, updates: Array, scaling: TargetScaling) -> Array:
+        """Return each column's L2 penalty at one update, given its updates in an epoch.
+
+        For labels it is in proportion to the loss's curvature, which is small at a low base rate.
+        """
+        curvature = np.cosh(scaling.mean / 2) ** -2 if scaling.link else 1
+        return self.regularization * curvature + self.shrinkage / np.maximum(updates, 1)
 
     def descend(self, state: "SgdState", run_epoch: "RunEpoch", n_ratings: int) -> Iterator[float]:
-        """Run the epochs, and yield the RMSE of the errors that each one met on its way."""
+        """Run the epochs, and yield the RMSE or log loss of the rows that each met on its way."""
         for epoch in range(1, self.epochs + 1):
             still_ahead = 1 - (epoch - 0.5) / self.epochs
             annealed = self.anneal and not self.early_stopping
             state.set_rate(self.learning_rate * (2 * still_ahead if annealed else 1))
-            squared_error = run_epoch()
+            loss = run_epoch() / n_ratings
             is_scored = self.early_stopping or self.validation_curve or epoch == self.epochs
-            if not squared_error < 1e6 * n_ratings or (is_scored and not state.is_bounded()):
+            if not loss < 1e6 or (is_scored and not state.is_bounded()):
                 raise DivergedError(
                     f"diverged in epoch {epoch}; lower learning_rate (now {self.learning_rate:g})"
                 )
-            yield (squared_error / n_ratings) ** 0.5
+            yield loss if state.scaling.link else state.scaling.scale * loss**0.5
 
 
 class SGD(GradientSolver):
     """Prediction: mean + sum_j w_j x_j + sum_{j<l} <v_j, v_l> x_j x_l.
 
     Loss, for one rating with error e: e^2 / 2 + sum_j penalty_j (w_j^2 + |v_j|^2) / 2, over its
-    features j. Update: a step of `learning_rate` against the gradient. With `history` or
-    `audience`, two features of one block don't interact, as in SVD++ (Koren, 2008).
+    features j. For a label, the prediction is a logit, and the logistic loss replaces e^2 / 2.
+    Update: a step of `learning_rate` against the gradient. With `history` or `audience`, two
+    features of one block don't interact, as in SVD++ (Koren, 2008).
     """
 
     rank: Rank = 32
@@ -80,14 +85,15 @@ class SGD(GradientSolver):
             matrix, vector_bytes=12 * (self.rank + 16), rating_bytes=16 + 4 * len(matrix.blocks)
         )
         ratings = matrix.features.ratings.value
-        scaling = TargetScaling.of(ratings, centre=self.biases)
+        scaling = TargetScaling.of(ratings, self.biases, data.dataset.has_labels)
         rng = np.random.default_rng(self.seed)
         updates, is_shared = (
             np.pad(each, (0, n_implicit_sums(matrix))) for each in _updates(matrix)
         )
         updates[matrix.shape[1] :] = np.inf  # an implicit sum gets no `shrinkage`
         rates = np.where(is_shared, np.minimum(1, self.shared_updates / updates), 1)
-        state = SgdState(self.initial_factors(len(rates), rng), rates, self.penalty(updates), rng)
+        factors = self.initial_factors(len(rates), rng)
+        state = SgdState(factors, rates, self.penalty(updates, scaling), rng, scaling)
         state.learns_biases = self.biases
 
         def weights() -> FMWeights:
@@ -100,8 +106,8 @@ class SGD(GradientSolver):
             return FMWeights(matrix, scaling, blocks, self._prior(matrix), within_block_pairs)
 
         run_epoch = plan_epoch(state, matrix, scaling.targets(ratings))
-        for rmse in self.descend(state, run_epoch, len(ratings)):
-            yield Epoch(scaling.scale * rmse, weights)
+        for error in self.descend(state, run_epoch, len(ratings)):
+            yield Epoch(error, weights)
 
     def _prior(self, matrix: BlockMatrix) -> Prior:
         """Return the ridge that this descent amounts to: `regularization` * n + a constant."""
@@ -126,7 +132,6 @@ def _updates(matrix: BlockMatrix) -> tuple[Array, Array]:
                 table.indices[: sizes.sum()], np.repeat(by_row, sizes), table.shape[1]
             )
             counts.append(np.maximum(uses, 1.0))
-            is_shared.append(
-                np.full(len(uses), not (is_implicit or group.name in (*SIDES, *SESSIONS)))
-            )
+            is_id = group.name in (*SIDES, *SESSIONS) and block.n_trained > 1
+            is_shared.append(np.full(len(uses), not (is_implicit or is_id)))
     return np.concatenate(counts), np.concatenate(is_shared)

@@ -10,8 +10,9 @@ from lensfm.core.jit import sparse_rows
 from lensfm.core.simd import padded_zeros
 from lensfm.core.threads import slices
 from lensfm.models.fm.kernels import sgd as kernels
+from lensfm.models.fm.scaling import TargetScaling
 
-# Runs one epoch, and returns its sum of squared errors.
+# Runs one epoch, and returns its sum of squared errors or logistic losses.
 RunEpoch = Callable[[], float]
 
 RATINGS_IN_A_CALL = 1 << 20  # few enough for Ctrl-C to be heard
@@ -20,10 +21,16 @@ LARGEST_WEIGHT = 1e4  # past this a fit has diverged; below it, no score overflo
 
 class SgdState:
     def __init__(
-        self, factors: Array, rates: Array | float, penalty: Array, rng: np.random.Generator
+        self,
+        factors: Array,
+        rates: Array | float,
+        penalty: Array,
+        rng: np.random.Generator,
+        scaling: TargetScaling,
     ) -> None:
         """Start from these factors. `rates` multiply the learning rate, and `penalty` is L2."""
         n_columns, rank = factors.shape
+        self.scaling = scaling
         self.factors = padded_zeros(n_columns, rank)
         self.factors[:, :rank] = factors
         self.scalars = np.zeros((n_columns, 4), np.float32)
@@ -51,7 +58,9 @@ class SgdState:
 
     @property
     def parameters(self) -> kernels.Parameters:
-        return kernels.Parameters(self.scalars, self.factors)
+        scaling = self.scaling
+        link = kernels.Link(bool(scaling.link), np.float32(scaling.mean), np.float32(scaling.scale))
+        return kernels.Parameters(self.scalars, self.factors, link)
 
     def is_bounded(self) -> bool:
         extremes = [

@@ -10,21 +10,25 @@ from scipy import sparse
 from lensfm.core.arrays import Array
 from lensfm.core.jit import sparse_rows
 from lensfm.core.simd import padded_zeros
+from lensfm.features.attributes import Attribute
+from lensfm.features.groups import attribute_table
 from lensfm.models.fm.kernels import least_squares as kernels
 from lensfm.models.fm.kernels.regression import BIAS_COLUMN, EXACT
 
-# The ridge and the power were chosen on validation items.
+# The ridges and the power were chosen on validation items.
 RIDGE = 3.0
+CONTENT_RIDGE = 1.0  # for a text or a vector
 POPULARITY_POWER = 0.25  # an item weighs its number of users to this power
 SWEEPS = 30  # of coordinate descent
 
 
 def regress_on_attributes(
-    vectors: Array, attributes: dict[str, sparse.csr_array], counts: Array
+    vectors: Array, attributes: dict[str, sparse.csr_array], ridges: list[float], counts: Array
 ) -> tuple[Array, dict[str, Array]]:
     """Return the intercept, and each attribute's [values, width], of a weighted ridge regression.
 
-    `vectors` is [items, width], each attribute is [items, values], and `counts` is [items].
+    `vectors` is [items, width], each attribute is [items, values] and has a ridge, and `counts`
+    is [items].
     """
     n_items, size = len(vectors), BIAS_COLUMN + vectors.shape[1]
     tables = [sparse.csr_array(np.ones((n_items, 1), np.float32)), *attributes.values()]
@@ -34,18 +38,18 @@ def regress_on_attributes(
     item_weights = counts.astype(np.float32) ** POPULARITY_POWER
     item_weights /= item_weights.mean()
     ones = np.ones(residuals.shape[1], np.float32)
-    features = kernels.Features(
-        sparse_rows(design), np.zeros(len(weights), int), RIDGE * ones[None], weights
-    )
+    sizes = [table.shape[1] for table in tables]
+    group, precisions = np.repeat(np.arange(len(sizes)), sizes), np.outer([RIDGE, *ridges], ones)
+    features = kernels.Features(sparse_rows(design), group, precisions.astype(np.float32), weights)
     for _ in range(SWEEPS):
         kernels.update_features(features, ones, item_weights, EXACT, residuals, size)
-    ends = np.cumsum([table.shape[1] for table in tables])
+    ends = np.cumsum(sizes)
     intercept, *others = np.split(weights[:, BIAS_COLUMN:size].copy(), ends[:-1])
     return intercept[0], dict(zip(attributes, others, strict=True))
 
 
 def map_unrated_items(
-    outputs: Array, inputs: Array, attributes: dict[str, sparse.csr_array], counts: Array
+    outputs: Array, inputs: Array, attributes: list[Attribute], counts: Array
 ) -> dict[str, Array]:
     """Overwrite the unrated items' vectors, which come last, and return the attributes' weights.
 
@@ -53,8 +57,10 @@ def map_unrated_items(
     attributes, and so keeps the intercept.
     """
     n_rated = int(np.count_nonzero(counts))
-    rated = {name: table[:n_rated] for name, table in attributes.items()}
-    intercept, weights = regress_on_attributes(outputs[:n_rated], rated, counts[:n_rated])
-    outputs[n_rated:] = intercept + sum(t[n_rated:] @ weights[n] for n, t in attributes.items())
+    tables = {each.name: attribute_table(each) for each in attributes}
+    rated = {name: table[:n_rated] for name, table in tables.items()}
+    ridges = [CONTENT_RIDGE if each.is_content else RIDGE for each in attributes]
+    intercept, weights = regress_on_attributes(outputs[:n_rated], rated, ridges, counts[:n_rated])
+    outputs[n_rated:] = intercept + sum(t[n_rated:] @ weights[n] for n, t in tables.items())
     inputs[n_rated:] = outputs[n_rated:, 1:]
     return weights

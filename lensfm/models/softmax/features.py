@@ -9,12 +9,15 @@ from lensfm.core.arrays import Array, indptr_of
 from lensfm.core.jit import sparse_rows
 from lensfm.data.interactions import Interactions
 from lensfm.features.contexts import COLUMN_PREFIX
-from lensfm.features.groups import attribute_group, one_hot
+from lensfm.features.entities import Entities
+from lensfm.features.groups import attribute_table, one_hot
 from lensfm.features.names import Selection
 from lensfm.interface.training_data import TrainingData
 from lensfm.models.softmax.kernels.batches import Features
 
-ATTRIBUTE_VALUE = 0.3  # of an attribute's feature, where an id's is 1: it learns and weighs less
+# The factor on an attribute's features, where an id's is 1. With less, they learn and weigh less.
+ATTRIBUTE_VALUE = 0.3
+CONTENT_VALUE = 1.0  # for a text or a vector
 
 
 class WeightGroup(NamedTuple):
@@ -25,6 +28,16 @@ class WeightGroup(NamedTuple):
     output_value: float  # and in an output vector
 
 
+def _attribute_groups(side: str, entities: Entities, selection: Selection) -> list[WeightGroup]:
+    groups = []
+    for attribute in entities.attributes:
+        if attribute.name in selection.attributes(side):
+            value = CONTENT_VALUE if attribute.is_content else ATTRIBUTE_VALUE
+            table, output_value = attribute_table(attribute), value if side == "item" else 0
+            groups.append(WeightGroup(side, attribute.name, table, value, output_value))
+    return groups
+
+
 class FeatureLayout:
     """`inputs` and `outputs` are [rows, features], and give vectors when multiplied by the weights.
 
@@ -33,20 +46,14 @@ class FeatureLayout:
     """
 
     def __init__(self, data: TrainingData, selection: Selection, input_value: float) -> None:
-        dataset, value = data.dataset, ATTRIBUTE_VALUE
+        dataset = data.dataset
         self.contexts = [name.removeprefix(COLUMN_PREFIX) for name in selection.contexts]
         ids = one_hot(data.n_items, int(np.count_nonzero(dataset.item_counts)))
         items = [WeightGroup("id", "history", ids, input_value, 0)]
         if "item" in selection.names:
             items.append(WeightGroup("id", "item", ids, 1, 1))
-        for name in selection.attributes("item"):
-            items.append(
-                WeightGroup("item", name, attribute_group(name, dataset.items).table, value, value)
-            )
-        users = [
-            WeightGroup("user", name, attribute_group(name, dataset.users).table, value, 0)
-            for name in selection.attributes("user")
-        ]
+        items += _attribute_groups("item", dataset.items, selection)
+        users = _attribute_groups("user", dataset.users, selection)
         self.has_users = bool(users)
         blocks = [items, users] if users else [items]
         for name in self.contexts:

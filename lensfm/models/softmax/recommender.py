@@ -22,15 +22,14 @@ from lensfm.models.fitting.tasks import Task, TaskRecommender
 from lensfm.models.softmax.attribute_mapping import map_unrated_items
 from lensfm.models.softmax.features import FeatureLayout
 from lensfm.models.softmax.kernels.batches import AFTER_CUT, NEXT, NO_HISTORY, Objective, Sequences
-from lensfm.models.softmax.scorer import SoftmaxModel, steps_of
+from lensfm.models.softmax.scorer import SoftmaxModel, ties_of
 from lensfm.models.softmax.training import Hyperparameters, SoftmaxTrainer
 
 Auto = Literal["auto"]
 
 RECENT_DECAYS = (0.0, 0.5, 0.8, 0.93, 0.99)
-# For each of an event's steps, the number of times that the running sums are decayed before it.
-STEP_SIZES = (0, 1, 1, 1, 1)
 HIDDEN_SHARE = 0.3
+HIGH_RANK = 127  # for a long tail of items, or for their texts and vectors
 NO_LIMIT = 2**30
 WINDOW = PERIODS // 16  # see `Objective`
 # The factors have seen the events that they are trained on, and so overrate what a history says of
@@ -49,7 +48,7 @@ class Preset(NamedTuple):
     sparse_query_length: float
     negatives: int
     batch_events: int
-    weight_decay: float  # for each epoch, so divided by its batches
+    weight_decay: float  # for each epoch at this rank; it grows with the root of the rank
     input_value: float = 1.0  # of the feature that an item has as an input alone
     activity_power: float = 0.0  # a target weighs its user's number of events to minus this power
     age_power: float = 0.0  # and (1 + the events after it / 10) to minus this power
@@ -136,15 +135,17 @@ class Softmax(TaskRecommender, IterativeRecommender):
 
     def candidates(self, task: Task, data: TrainingData) -> list[Self]:
         preset, shape = PRESETS[task], data.shape
+        names = select_features(self.features, data.dataset).names
+        has_content = any(a.is_content and a.name in names for a in data.dataset.items.attributes)
         defaults = {
             "task": task,
-            "rank": preset.rank,
+            "rank": HIGH_RANK if shape.has_long_tail or has_content else preset.rank,
             # Small data needs more passes for its steps, and large data fewer.
             "epochs": int(np.clip(round(200 / _n_batches(shape, preset) ** 0.5), 3, 80)),
             "learning_rate": preset.learning_rate,
             "dropout": preset.sparse_dropout if shape.is_sparse else preset.dropout,
             "query_length": preset.sparse_query_length if shape.is_sparse else preset.query_length,
-            "negatives": preset.negatives,
+            "negatives": 3 * preset.negatives if shape.has_long_tail else preset.negatives,
         }
         chosen = {key: value for key, value in defaults.items() if getattr(self, key) == "auto"}
         return [self.model_copy(update=chosen)]
@@ -159,6 +160,9 @@ class Softmax(TaskRecommender, IterativeRecommender):
             5 * (chosen.rank + 16) * vectors + 60 * data.shape.rows, "this fit", "lower the rank"
         )
         n_batches = _n_batches(data.shape, preset)
+        weight_decay = (
+            self.regularization * preset.weight_decay * (chosen.rank / preset.rank) ** 0.5
+        )
         settings = Hyperparameters(
             rank=chosen.rank,
             epochs=chosen.epochs,
@@ -166,7 +170,7 @@ class Softmax(TaskRecommender, IterativeRecommender):
             negatives=chosen.negatives,
             learning_rate=chosen.learning_rate,
             # Few batches of little data would otherwise decay the weights to nothing.
-            weight_decay=self.regularization * preset.weight_decay / max(n_batches, 8),
+            weight_decay=self.regularization * weight_decay / max(n_batches, 8),
             dropout=chosen.dropout,
             decays=self._decays(selection),
             query_length=chosen.query_length,
@@ -193,7 +197,7 @@ class Softmax(TaskRecommender, IterativeRecommender):
             decays += RECENT_DECAYS
         if "history" in selection.names or ("recent" in selection.names and not decays):
             decays.append(1.0)
-        return np.asarray(np.array(decays) ** np.array(STEP_SIZES)[:, None], np.float32)
+        return np.array(decays, np.float32)
 
     def _objective(self, data: TrainingData, preset: Preset, has_context: bool) -> Objective:
         """Say how events become queries. With a context, each target is a query of its own."""
@@ -232,7 +236,7 @@ class Softmax(TaskRecommender, IterativeRecommender):
             item=rows.item,
             input_weight=interpolate(rows.value, data.grades.to_targets(self.preferences)),
             target_weight=targets,
-            step=steps_of(history),
+            is_tied=ties_of(history),
             period=np.zeros(0, np.int32)
             if history.times is None
             else periods_of(history.times, data.trend.starts),
@@ -248,15 +252,15 @@ class Softmax(TaskRecommender, IterativeRecommender):
         by_group = layout.by_group(weights)
         contexts = {}
         for name in layout.contexts:
-            own = by_group["context"][name][:, 1:]
+            vectors = by_group["context"][name][:, 1:]
             counts = np.bincount(data.dataset.ratings.context[name])
-            contexts[name] = np.vstack([own, np.average(own, 0, counts)]).astype(np.float32)
+            contexts[name] = np.vstack([vectors, np.average(vectors, 0, counts)]).astype(np.float32)
         items = slice(data.n_items + 1)
         outputs, inputs = layout.outputs[items] @ weights, layout.inputs[items] @ weights[:, 1:]
         item_attributes = by_group["item"]
         if item_attributes and "item" in by_group["id"]:
-            tables = {g.name: g.table for g in layout.groups if g.kind == "item"}
-            item_attributes = map_unrated_items(outputs, inputs, tables, data.pairs.item_counts)
+            own = [each for each in data.dataset.items.attributes if each.name in item_attributes]
+            item_attributes = map_unrated_items(outputs, inputs, own, data.pairs.item_counts)
         model = SoftmaxModel(
             outputs=outputs,
             inputs=inputs,
@@ -277,7 +281,7 @@ class Softmax(TaskRecommender, IterativeRecommender):
             model = model.with_average_history(
                 index.queries(np.arange(0, data.shape.users, 1 + data.shape.users // 500))
             )
-        return model.with_users_of(index)
+        return model.with_histories(index)
 
 
 def _recency_terms(data: TrainingData, trainer: SoftmaxTrainer) -> RecencyTerms | None:

@@ -9,7 +9,7 @@ import numpy as np
 from lensfm.core.arrays import UNKNOWN, Array, dot, with_rows
 from lensfm.core.threads import parallel_map, slices
 from lensfm.data.relevance import interpolate
-from lensfm.features.entities import Attribute, Entities
+from lensfm.features.entities import Entities
 from lensfm.interface.histories import Histories
 from lensfm.interface.queries import ModelIndex, NewUsers, Pairs, Queries
 from lensfm.interface.scorer import Contribution, Scorer, cosines, predict_by_query
@@ -18,29 +18,10 @@ from lensfm.models.fitting.recency_terms import RecencyTerms
 if TYPE_CHECKING:
     from lensfm.models.softmax.kernels.encoder import Encoded, Encoder, QueryHistories
 
-# An event's step says how long after the one before it it came: at once, or after up to so many
-# seconds, or later.
-GAPS = (60, 3600, 86_400)
 
-
-def steps_of(history: Histories) -> Array:
-    """Return each event's row of the table of decays. That of a tie is 0."""
-    steps = np.ones(len(history.values), np.uint8)
-    if history.times is not None:
-        steps += np.searchsorted(GAPS, np.diff(history.times, prepend=0)).astype(np.uint8)
-    if history.is_tied is not None:
-        steps[history.is_tied] = 0
-    return steps
-
-
-def attribute_sums(attribute: Attribute, weights: Array) -> Array:
-    """Return the attribute's features times their weights, as [rows, width]."""
-    own = attribute.features
-    assert own.data is not None
-    sums = np.zeros((len(own), weights.shape[1]), np.float32)
-    if len(filled := np.flatnonzero(own.sizes)):
-        sums[filled] = np.add.reduceat(own.data[:, None] * weights[own.indices], own.indptr[filled])
-    return sums
+def ties_of(history: Histories) -> Array:
+    """Return True for each event at the time of the one before it."""
+    return np.zeros(len(history.values), bool) if history.is_tied is None else history.is_tied
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +34,7 @@ class SoftmaxModel(Scorer):
 
     outputs: Array  # [items + 1, 1 + rank]: b_i and q_i, then the intercept for new items
     inputs: Array  # [items + 1, rank]: the vector that an item adds to a history
-    decays: Array  # [steps, sums]
+    decays: Array  # [sums]
     gates: Array  # [sums, rank]
     preferences: list[list[float]]
     query_length: float
@@ -85,16 +66,13 @@ class SoftmaxModel(Scorer):
             padded_zeros(n, self.rank + 1) for n in (len(self.gates), len(self.inputs), 1)
         )
         gates[:, : self.rank], inputs[:, : self.rank], ones[:] = self.gates, self.inputs, 1
-        return Encoder(
-            self.decays, gates, ones, float(self.query_length), float(self.typical_scale)
-        ), inputs
+        decays, length = np.asarray(self.decays, np.float32), float(self.query_length)
+        return Encoder(decays, gates, ones, length, float(self.typical_scale)), inputs
 
     def _other_vectors(self, queries: Queries) -> dict[str, Array]:
         """Return the part of h, before scaling, of each user attribute and context column."""
         unknown = np.full(len(queries), UNKNOWN)
-        parts = {
-            n: attribute_sums(queries.attributes[n], w) for n, w in self.user_attributes.items()
-        }
+        parts = {n: queries.attributes[n].sums(w) for n, w in self.user_attributes.items()}
         return parts | {n: w[queries.context.get(n, unknown)] for n, w in self.contexts.items()}
 
     def encode(self, queries: Queries) -> tuple["QueryHistories", "Encoded"]:
@@ -107,7 +85,7 @@ class SoftmaxModel(Scorer):
             event_indptr=indptr,
             row=history.items.indices.astype(np.uint32),
             weight=interpolate(history.values, self.preferences),
-            step=steps_of(history),
+            is_tied=ties_of(history),
             query_indptr=np.arange(n + 1),
             cut=indptr[1:],
             mask_offset=0,
@@ -144,7 +122,7 @@ class SoftmaxModel(Scorer):
         mean = (np.minimum(scales / typical_scale, 10) * histories).mean(axis=0)
         return replace(self, mean_history=mean, typical_scale=typical_scale)
 
-    def with_users_of(self, index: ModelIndex) -> "SoftmaxModel":
+    def with_histories(self, index: ModelIndex) -> "SoftmaxModel":
         """Return the model with the query vector of each of these users, and of an unknown one."""
         rows = np.append(np.arange(len(index.users)), UNKNOWN)
         return replace(self, user_vectors=self._encode_users(index, rows))
@@ -223,7 +201,7 @@ class SoftmaxModel(Scorer):
         own_bias = float(self.outputs[item, 0])
         for attribute in query.items.attributes:
             if (weights := self.item_attributes.get(attribute.name)) is not None:
-                bias = float(attribute_sums(attribute.take(np.array([item])), weights)[0, 0])
+                bias = float(attribute.take(np.array([item])).sums(weights)[0, 0])
                 terms.append(Contribution(attribute.name, attribute.describe(item), bias))
                 own_bias -= bias
         terms.append(Contribution("item", "popularity", own_bias))
@@ -245,7 +223,7 @@ class SoftmaxModel(Scorer):
         vectors = np.tile(self.outputs[UNKNOWN], (len(items), 1))
         for attribute in items.attributes:
             if attribute.name in self.item_attributes:
-                vectors += attribute_sums(attribute, self.item_attributes[attribute.name])
+                vectors += attribute.sums(self.item_attributes[attribute.name])
         outputs = with_rows(self.outputs, rows, vectors)
         inputs = with_rows(self.inputs, rows, vectors[:, 1:])
         return replace(self, outputs=outputs, inputs=inputs)

@@ -13,6 +13,7 @@ from lensfm.core.jit import LANES, SparseRows, sparse_rows
 from lensfm.core.simd import LINE, padded_zeros
 from lensfm.core.threads import FastestThreadCount, parallel_map, slices
 from lensfm.features.recency import HALF_LIVES, PERIODS, PSEUDO_COUNT, Trend, decay_table
+from lensfm.models.fitting.schedule import cosine_rates
 from lensfm.models.softmax.kernels.batches import (
     Features,
     Objective,
@@ -35,7 +36,6 @@ from lensfm.models.softmax.kernels.weights import Adam, RowVectors
 DROPOUT_MASKS = 1024  # drawn once for each epoch; a power of two
 INIT_STD = 0.05
 INIT_RECENCY = 0.15  # of each weight of `trend` and `repeat`
-WARM_UP = 0.05  # the share of the steps over which the learning rate rises
 PLANNED_TOGETHER = 32  # batches, which threads plan side by side
 KINDS = 3  # of query
 
@@ -106,7 +106,7 @@ class SoftmaxTrainer:
     ) -> None:
         self.data, self.objective, self.settings = data, objective, settings
         self.rng, rank = np.random.default_rng(seed), settings.rank
-        adam, gates = _new_adam(n_features, rank + 1), _new_adam(settings.decays.shape[1], rank + 1)
+        adam, gates = _new_adam(n_features, rank + 1), _new_adam(len(settings.decays), rank + 1)
         adam.weights[:, :rank] = INIT_STD * self.rng.standard_normal((n_features, rank), np.float32)
         gates.weights[:, :rank] = 1
         dropout, recency = padded_zeros(DROPOUT_MASKS, rank + 1), _new_adam(KINDS, 3 * LANES)
@@ -146,19 +146,10 @@ class SoftmaxTrainer:
                 self.run_steps(steps, n_threads)
         self.epochs_done += 1
 
-    def _rates(self) -> Array:
-        """Return this epoch's learning rates, which warm up and then follow a cosine to zero."""
-        settings = self.settings
-        done = (
-            self.epochs_done + (np.arange(settings.batches) + 0.5) / settings.batches
-        ) / settings.epochs
-        return (
-            settings.learning_rate * np.minimum(1, done / WARM_UP) * (1 + np.cos(np.pi * done)) / 2
-        )
-
     def _plan_epoch(self) -> Iterator[list[Step]]:
         """Deal the users into batches, draw their negatives, and yield a few steps at a time."""
-        rng, rates = self.rng, self._rates()
+        rng, own = self.rng, self.settings
+        rates = cosine_rates(own.learning_rate, self.epochs_done, own.epochs, own.batches)
         # Systematic sampling: over a shuffled catalogue, one draw picks all of a batch's negatives.
         shuffled = rng.permutation(len(self.inclusion))
         cumulative = np.cumsum(self.inclusion[shuffled])

@@ -34,18 +34,18 @@ def test_the_gradients_equal_finite_differences(task, negatives, repeats):
     item = np.concatenate([rng.choice(n_items, n, replace=repeats) for n in sizes]).astype(np.int32)
     indptr, n_events, is_ordered = np.append(0, np.cumsum(sizes)), len(item), task != "hidden"
     times = np.concatenate([np.sort(rng.integers(30, size=n)) for n in sizes])
-    step = np.uint8(np.diff(times, prepend=-1) != 0)
-    step[indptr[:-1]] = 1
+    is_tied = np.diff(times, prepend=-1) == 0
+    is_tied[indptr[:-1]] = False
     liking, input_weight, target_weight = rng.uniform(0.2, 1, (3, n_events)).astype("f4")
     trend = Trend.of(item, times, liking)
     period = periods_of(times, trend.starts)
     extras = n_items + rng.integers(2, size=(n_events, 1), dtype=np.int32)
-    data = Sequences(indptr, item, input_weight, target_weight, step, period, extras)
+    data = Sequences(indptr, item, input_weight, target_weight, is_tied, period, extras)
     inputs = rng.random((14, 9)) * (rng.random((14, 9)) < 0.5)
     outputs, matrix = inputs * rng.random(9), sparse.csr_array(inputs)
     values = (np.float32(each[matrix.nonzero()]) for each in (inputs, outputs))
     features = Features(np.uint32(matrix.indptr), np.uint32(matrix.indices), *values)
-    decays = np.float32([[1, 1, 1], [0, 0.6, 1]])
+    decays = np.float32([0, 0.6, 1])
     settings = Hyperparameters(
         rank=rank,
         epochs=1,
@@ -160,7 +160,7 @@ def test_a_saved_softmax_model_scores_by_its_equation(made_up):
     own = ratings[ratings.user == 3].sort_values("timestamp", kind="stable")
     scorer = model.trained.scorer
     h = scorer.user_attributes["gender"][int(users.gender[2] == "M")]
-    for decay, gate in zip(scorer.decays[1], scorer.gates, strict=True):
+    for decay, gate in zip(scorer.decays, scorer.gates, strict=True):
         a = decay ** (own.timestamp.rank(method="dense", ascending=False).to_numpy() - 1)
         h = h + gate * (a @ scorer.inputs[model.items.get_indexer(own.item)]) / np.linalg.norm(a)
     expected = scorer.outputs[:-1] @ np.append(1, scorer.query_length * h / np.linalg.norm(h))

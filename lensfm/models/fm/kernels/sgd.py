@@ -1,10 +1,10 @@
-"""Stochastic gradient steps on the squared error.
+"""Stochastic gradient steps on the squared error or the logistic loss.
 
 Each kernel is compiled once for all ranks. Its branches on the width make the compiler emit copies
 with unrolled loops for the commonest ones.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,20 @@ from lensfm.core.simd import lanes, load, prefetch_ahead, splat, store, total
 BIAS, BIAS_RATE, RATE, WEIGHT_DECAY = range(4)
 
 
+class Link(NamedTuple):
+    """For labels, the probability is the sigmoid of `intercept + scale * output`."""
+
+    is_logistic: bool
+    intercept: np.float32
+    scale: np.float32
+
+
 class Parameters(NamedTuple):
     """The weights and learning rates of each column of the design matrix."""
 
     scalars: Array  # [columns, 4], side by side so that an update reads one cache line
     factors: Array  # [columns, padded rank]
+    link: Link
 
 
 class Design(NamedTuple):
@@ -76,21 +85,32 @@ def shuffle_blocks(order: Array, indptr: Array, seed: int) -> None:
 
 
 @inline
+def _error_and_loss(target: np.float32, output: np.float32, link: Link) -> tuple[Any, Any]:
+    """Return minus the gradient by the output, and the squared error or the logistic loss."""
+    if not link.is_logistic:
+        return target - output, (target - output) * (target - output)
+    one = np.float32(1)
+    error = target - one / (one + np.exp(-link.intercept - link.scale * output))
+    return link.scale * error, -np.log(max(one - abs(error), np.float32(1e-7)))
+
+
+@inline
 def _step_bias(scalars: Array, column: int, error: np.float32) -> None:
     decayed = scalars[column, WEIGHT_DECAY] * scalars[column, BIAS]
     scalars[column, BIAS] = decayed + scalars[column, BIAS_RATE] * error
 
 
 @inline
-def _mf_steps(rows: Array, targets: Array, scalars: Array, factors: Array) -> float:
-    squared_error, width = np.float32(0), factors.shape[1]
+def _mf_steps(rows: Array, targets: Array, scalars: Array, factors: Array, link: Link) -> float:
+    losses, width = np.float32(0), factors.shape[1]
     for r in range(len(targets)):
         u, i = rows[r, 0], rows[r, 1]
         products = splat(0)
         for f in lanes(width):
             products += load(factors, u, f) * load(factors, i, f)
-        error = targets[r] - scalars[u, BIAS] - scalars[i, BIAS] - total(products)
-        squared_error += error * error
+        output = scalars[u, BIAS] + scalars[i, BIAS] + total(products)
+        error, loss = _error_and_loss(targets[r], output, link)
+        losses += loss
         decay_u, decay_i = scalars[u, WEIGHT_DECAY], scalars[i, WEIGHT_DECAY]
         step_u, step_i = scalars[u, RATE] * error, scalars[i, RATE] * error
         _step_bias(scalars, u, error)
@@ -99,33 +119,39 @@ def _mf_steps(rows: Array, targets: Array, scalars: Array, factors: Array) -> fl
             p, q = load(factors, u, f), load(factors, i, f)
             store(factors, u, f, decay_u * p + step_u * q)
             store(factors, i, f, decay_i * q + step_i * p)
-    return float(squared_error)
+    return float(losses)
 
 
 @kernel
 def mf_steps(rows: Array, targets: Array, parameters: Parameters) -> float:
     """Do `fm_steps` for ratings that have just the two columns in `rows`, each of value 1."""
-    scalars, factors = parameters
+    scalars, factors, link = parameters
     if rows.shape[1] == 2 and scalars.shape[1] == 4:  # so that the strides are constants too
         if factors.shape[1] == 16:
-            return _mf_steps(rows, targets, scalars, factors)
+            return _mf_steps(rows, targets, scalars, factors, link)
         if factors.shape[1] == 32:
-            return _mf_steps(rows, targets, scalars, factors)
-    return _mf_steps(rows, targets, scalars, factors)
+            return _mf_steps(rows, targets, scalars, factors, link)
+    return _mf_steps(rows, targets, scalars, factors, link)
 
 
 @inline
 def _fm_steps(
-    rows: Array, targets: Array, design: Design, scalars: Array, factors: Array, sums: Array
+    rows: Array,
+    targets: Array,
+    design: Design,
+    scalars: Array,
+    factors: Array,
+    link: Link,
+    sums: Array,
 ) -> float:
     (indptr, columns, values), factor_blocks, within_block_pairs = design
     width = factors.shape[1]
-    squared_error = 0.0
+    losses = 0.0
     for r in range(len(targets)):
-        error, pairs = targets[r], splat(0)
+        output, pairs = np.float32(0), splat(0)
         for block in range(rows.shape[1]):
             for n in entries(indptr, rows[r, block]):
-                error -= values[n] * scalars[columns[n], BIAS]
+                output += values[n] * scalars[columns[n], BIAS]
         for f in lanes(width):
             row_sum = splat(0)
             for block in range(factor_blocks):
@@ -138,8 +164,8 @@ def _fm_steps(
                 row_sum += block_sum
                 store(sums, block, f, block_sum)
             store(sums, factor_blocks, f, row_sum)
-        error -= total(pairs)
-        squared_error += error * error
+        error, loss = _error_and_loss(targets[r], output + total(pairs), link)
+        losses += loss
         for block in range(rows.shape[1]):
             for n in entries(indptr, rows[r, block]):
                 j, x = columns[n], values[n]
@@ -151,39 +177,38 @@ def _fm_steps(
                         unpaired = x * own if within_block_pairs else load(sums, block, f)
                         gradient = load(sums, factor_blocks, f) - unpaired
                         store(factors, j, f, decay * own + step * gradient)
-    return squared_error
+    return losses
 
 
 @kernel
 def fm_steps(rows: Array, targets: Array, design: Design, parameters: Parameters) -> float:
-    """Take one step for each rating in turn, and return the sum of their squared errors."""
-    scalars, factors = parameters
+    """Take one step for each rating in turn, and return the sum of their losses."""
+    scalars, factors, link = parameters
     # Each block's sum of factors, and then the sum of them all.
     sums = np.zeros((design.factor_blocks + 1, factors.shape[1]), np.float32)
     if rows.shape[1] == design.factor_blocks == 2 and scalars.shape[1] == 4:
         if factors.shape[1] == 16:
-            return _fm_steps(rows, targets, design, scalars, factors, sums)
+            return _fm_steps(rows, targets, design, scalars, factors, link, sums)
         if factors.shape[1] == 32:
-            return _fm_steps(rows, targets, design, scalars, factors, sums)
-    return _fm_steps(rows, targets, design, scalars, factors, sums)
+            return _fm_steps(rows, targets, design, scalars, factors, link, sums)
+    return _fm_steps(rows, targets, design, scalars, factors, link, sums)
 
 
 @inline
 def _svdpp_steps(
-    u: int, z: int, rows: Array, targets: Array, scalars: Array, factors: Array
+    u: int, z: int, rows: Array, targets: Array, scalars: Array, factors: Array, link: Link
 ) -> float:
     """Do `fm_steps` for one user, whose only columns are their id u and their implicit sum z."""
-    squared_error, width = np.float32(0), factors.shape[1]
+    losses, width = np.float32(0), factors.shape[1]
     decay_u, decay_z = scalars[u, WEIGHT_DECAY], scalars[z, WEIGHT_DECAY]
     for r in range(len(targets)):
         i, products = rows[r, 1], splat(0)
         prefetch_ahead(factors, rows[:, 1], r)
         for f in lanes(width):
             products += (load(factors, u, f) + load(factors, z, f)) * load(factors, i, f)
-        error = (
-            targets[r] - scalars[i, BIAS] - scalars[u, BIAS] - scalars[z, BIAS] - total(products)
-        )
-        squared_error += error * error
+        output = scalars[i, BIAS] + scalars[u, BIAS] + scalars[z, BIAS] + total(products)
+        error, loss = _error_and_loss(targets[r], output, link)
+        losses += loss
         decay_i, step_i = scalars[i, WEIGHT_DECAY], scalars[i, RATE] * error
         rate_u, rate_z = scalars[u, RATE], scalars[z, RATE]
         for f in lanes(width):
@@ -194,7 +219,7 @@ def _svdpp_steps(
         _step_bias(scalars, u, error)
         _step_bias(scalars, z, error)
         _step_bias(scalars, i, error)
-    return float(squared_error)
+    return float(losses)
 
 
 @inline
@@ -251,9 +276,10 @@ def _implicit_steps(
     design: Design | None,
     scalars: Array,
     factors: Array,
+    link: Link,
     before: Array,
 ) -> float:
-    squared_error = 0.0
+    losses = 0.0
     for owner in owners:
         column, own = sums.first_column + owner, slice(indptr[owner], indptr[owner + 1])
         _sum_members(sums, owner, scalars, factors)
@@ -261,12 +287,12 @@ def _implicit_steps(
         for f in lanes(factors.shape[1]):
             store(before, 0, f, load(factors, column, f))
         if design is None:
-            squared_error += _svdpp_steps(owner, column, rows[own], targets[own], scalars, factors)
+            losses += _svdpp_steps(owner, column, rows[own], targets[own], scalars, factors, link)
         else:
-            squared_error += fm_steps(rows[own], targets[own], design, Parameters(scalars, factors))
+            losses += fm_steps(rows[own], targets[own], design, Parameters(scalars, factors, link))
         decay = np.float32(scalars[column, WEIGHT_DECAY] ** (own.stop - own.start))
         _spread_change(sums, owner, decay, before, bias_before, scalars, factors)
-    return squared_error
+    return losses
 
 
 @kernel
@@ -285,19 +311,21 @@ def implicit_steps(
     length, so sharing out its change afterwards equals stepping each member at each rating.
     Without a `design` the model is plain SVD++, and `rows` has each rating's two id columns.
     """
-    scalars, factors = parameters
+    scalars, factors, link = parameters
     before = np.empty((1, factors.shape[1]), np.float32)
     if factors.shape[1] == 32 and scalars.shape[1] == 4:
         return _implicit_steps(
-            owners, indptr, rows, targets, sums, design, scalars, factors, before
+            owners, indptr, rows, targets, sums, design, scalars, factors, link, before
         )
-    return _implicit_steps(owners, indptr, rows, targets, sums, design, scalars, factors, before)
+    return _implicit_steps(
+        owners, indptr, rows, targets, sums, design, scalars, factors, link, before
+    )
 
 
 @kernel
 def merge_replicas(replicas: Replicas, parameters: Parameters) -> None:
     """Add each copy's share of its change to the shared column, and reset the copies to that."""
-    (indptr, copies, shares), (scalars, factors) = replicas.copies, parameters
+    (indptr, copies, shares), (scalars, factors, _) = replicas.copies, parameters
     for row, column in enumerate(replicas.columns):
         bias = scalars[column, BIAS]
         for n in entries(indptr, row):

@@ -13,7 +13,6 @@ from lensfm.models.softmax.kernels.encoder import QueryHistories
 
 # The kinds of query, each of which has its own weights for `trend` and `repeat`.
 NEXT, AFTER_CUT, NO_HISTORY = range(3)
-TIED = 0  # the step of an event at the time of the one before it
 
 
 class Sequences(NamedTuple):
@@ -23,7 +22,7 @@ class Sequences(NamedTuple):
     item: Array
     input_weight: Array  # of the event in a history
     target_weight: Array  # of the event in the loss
-    step: Array  # see `QueryHistories`
+    is_tied: Array  # see `QueryHistories`
     period: Array  # see features/recency.py; empty without `trend` and `repeat`
     extras: Array  # [events, n]: the rows of the user and of the event's context values
 
@@ -114,11 +113,11 @@ def _group(keys: Array, n_groups: int) -> Groups:
 
 
 @inline
-def _shuffle(event: Array, step: Array, all_of_them: bool, state: np.uint64) -> np.uint64:
+def _shuffle(event: Array, is_tied: Array, all_of_them: bool, state: np.uint64) -> np.uint64:
     """Shuffle one user's events of equal time, or all of them, and return the generator's state."""
     run_start = 0
     for e in range(len(event)):
-        if step[e] != TIED and not all_of_them:
+        if not (is_tied[e] or all_of_them):
             run_start = e
         else:
             state, other = random_below(state, e - run_start + 1)
@@ -184,7 +183,7 @@ def plan_batch(
     for n, user in enumerate(users):
         event_indptr[n + 1] = event_indptr[n] + data.indptr[user + 1] - data.indptr[user]
     n_events, query_indptr = event_indptr[-1], np.zeros(len(users) + 1, np.int64)
-    event, step = np.empty(n_events, np.int64), np.empty(n_events, np.uint8)
+    event, is_tied = np.empty(n_events, np.int64), np.empty(n_events, np.bool_)
     periods = np.zeros(n_events, np.int32)
     # Each query's cut, its first target, and one past its last.
     spans = np.empty((n_events, 3), np.int64)
@@ -194,10 +193,10 @@ def plan_batch(
         first, end = event_indptr[n], event_indptr[n + 1]
         for e in range(first, end):
             event[e] = data.indptr[user] + e - first
-            step[e] = data.step[event[e]]
+            is_tied[e] = data.is_tied[event[e]]
             if len(data.period):
                 periods[e] = data.period[event[e]]
-        state = _shuffle(event[first:end], step[first:end], objective.hidden_share > 0, state)
+        state = _shuffle(event[first:end], is_tied[first:end], objective.hidden_share > 0, state)
         state, coin = random_below(state, 2)
         if objective.window and coin:
             state, phase = random_below(state, objective.window)
@@ -249,7 +248,7 @@ def plan_batch(
         gathered = np.int64(events_by_row.indptr[n] + targets_by_row.indptr[n])
         work_by_row[n] = min(n, len(negatives)) * q // 10 + n + gathered
     return Batch(
-        QueryHistories(event_indptr, row, weight, step, query_indptr, spans[:q, 0].copy(), seed),
+        QueryHistories(event_indptr, row, weight, is_tied, query_indptr, spans[:q, 0].copy(), seed),
         Targets(target_indptr, target, target_weight, query, kind[:q], as_of[:q], periods),
         extras,
         rows[:count],

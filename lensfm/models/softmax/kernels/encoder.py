@@ -17,14 +17,14 @@ class QueryHistories(NamedTuple):
     event_indptr: Array  # by user
     row: Array  # of each event's item in the table of inputs
     weight: Array  # of each event
-    step: Array  # each event's row of `Encoder.decays`, by the time since the one before
+    is_tied: Array  # True for an event at the time of the one before it, which decays nothing
     query_indptr: Array  # by user
     cut: Array  # rising within a user
     mask_offset: int  # event e is multiplied by the dropout mask (e + mask_offset) % masks
 
 
 class Encoder(NamedTuple):
-    decays: Array  # [steps, sums]: by which a running sum is multiplied before an event is added
+    decays: Array  # by which each running sum is multiplied before an event is added
     gates: Array  # [sums, width]
     dropout: Array  # [masks, width]
     length: float  # of a query vector
@@ -62,7 +62,7 @@ def encode(
                 weight, row = histories.weight[e], histories.row[e]
                 mask = (e + histories.mask_offset) & (len(encoder.dropout) - 1)
                 for k in range(n_sums):
-                    decay = encoder.decays[histories.step[e], k]
+                    decay = np.float32(1) if histories.is_tied[e] else encoder.decays[k]
                     squares[k] = decay * decay * squares[k] + weight * weight
                     for f in lanes(width):
                         x = weight * load(inputs, row, f) * load(encoder.dropout, mask, f)
@@ -142,7 +142,7 @@ def through_sums(
                         added = inverse_norms[q, k] * load(gradient, q, f)
                         store(adjoint, k, f, load(adjoint, k, f) + added)
                 q -= 1
-            weight, row, step = histories.weight[e], histories.row[e], histories.step[e]
+            weight, row, is_tied = histories.weight[e], histories.row[e], histories.is_tied[e]
             mask = (e + histories.mask_offset) & (len(encoder.dropout) - 1)
             for f in lanes(width):
                 kept = weight * load(encoder.dropout, mask, f)
@@ -151,5 +151,6 @@ def through_sums(
                     own, gate_row = load(adjoint, k, f), user * n_sums + k
                     by_input += load(encoder.gates, k, f) * own
                     store(gate_gradient, gate_row, f, load(gate_gradient, gate_row, f) + own * x)
-                    store(adjoint, k, f, encoder.decays[step, k] * own)
+                    if not is_tied:
+                        store(adjoint, k, f, encoder.decays[k] * own)
                 store(event_gradient, e, f, kept * by_input)

@@ -6,9 +6,17 @@ import numpy as np
 
 from lensfm.core.arrays import Array
 from lensfm.core.jit import entries, inline, subroutine
-from lensfm.core.simd import lanes, load, multiply, prefetch_ahead, prefetch_row, splat, sqrt, store
+from lensfm.core.simd import (
+    adam_direction,
+    lanes,
+    load,
+    multiply,
+    prefetch_ahead,
+    prefetch_row,
+    splat,
+    store,
+)
 from lensfm.models.softmax.kernels.batches import Batch, Features, FeatureUses
-from lensfm.models.softmax.kernels.encoder import TINY
 from lensfm.models.softmax.kernels.loss import MASKED, Gradients, Negatives
 
 QUERIES_IN_CACHE = 64
@@ -110,15 +118,9 @@ def row_gradients(
 
 @inline
 def _adam_step(adam: Adam, j: int, f: int, gradient, rate: float, shrink: float) -> None:  # type: ignore[no-untyped-def]
-    """Update one vector by AdamW (Loshchilov and Hutter, 2019).
-
-    It departs from the paper in having no bias correction; the warm-up of the rate stands in.
-    """
-    mean = 0.9 * load(adam.mean, j, f) + 0.1 * gradient
-    square = 0.99 * load(adam.square, j, f) + 0.01 * (gradient * gradient + TINY)
-    store(adam.weights, j, f, shrink * load(adam.weights, j, f) - rate * mean / sqrt(square))
-    store(adam.mean, j, f, mean)
-    store(adam.square, j, f, square)
+    """Update one vector by AdamW (Loshchilov and Hutter, 2019)."""
+    step = adam_direction(adam.mean, adam.square, j, f, gradient)
+    store(adam.weights, j, f, shrink * load(adam.weights, j, f) - rate * step)
 
 
 @subroutine
@@ -154,7 +156,7 @@ def update_features(
 @subroutine
 def update_table(adam: Adam, parts: Array, owner: Array, rate: float) -> None:
     """Update a small table without weight decay. `parts[n]` is a gradient by row `owner[n]`."""
-    gradient = np.zeros(adam.weights.shape, np.float32)
+    gradient: Array = np.zeros(adam.weights.shape, np.float32)
     for n, j in enumerate(owner):
         for f in lanes(gradient.shape[1]):
             store(gradient, j, f, load(gradient, j, f) + load(parts, n, f))

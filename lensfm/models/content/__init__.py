@@ -1,0 +1,1 @@
+"""Content-based filtering: items that are like those of the history."""

@@ -1,0 +1,56 @@
+"""Cut a large catalogue into overlapping blocks of items that share users."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lensfm.core.arrays import Array
+
+POWER_ITERATIONS = 40
+
+
+class Block(NamedTuple):
+    items: Array  # the block's own items, and then their closest neighbours outside it
+    n_own: int
+
+
+def overlapping_blocks(events: sparse.csr_array, n_own: int, size: int) -> Iterator[Block]:
+    """Yield blocks of `size` items, such that each item is among the own items of one block.
+
+    `events` is [users, items]. The items are ordered by recursive spectral bisection, as in Wei and
+    others (2023), and each block is filled up with the items that its users have most.
+    """
+    by_item = sparse.csr_array(events.T)
+    by_item.data = np.ones(by_item.nnz, np.float32)
+    by_item.sum_duplicates()
+    user_counts, n_items = np.maximum(by_item.sum(axis=0), 1), by_item.shape[0]
+    for own in _clusters(by_item, np.arange(n_items), math.ceil(n_items / n_own)):
+        closeness = by_item @ (by_item[own].sum(axis=0) / user_counts)
+        closeness[own] = -1
+        neighbours = np.argsort(-closeness, kind="stable")[: size - len(own)]
+        yield Block(np.append(own, neighbours), len(own))
+
+
+def _clusters(by_item: sparse.csr_array, items: Array, count: int) -> Iterator[Array]:
+    """Split these items into so many clusters of equal size."""
+    if count == 1:
+        yield items
+        return
+    order = np.argsort(_fiedler_vector(by_item[items]), kind="stable")
+    cut = len(items) * (count // 2) // count
+    yield from _clusters(by_item, items[order[:cut]], count // 2)
+    yield from _clusters(by_item, items[order[cut:]], count - count // 2)
+
+
+def _fiedler_vector(by_item: sparse.csr_array) -> Array:
+    """Approximate the second eigenvector of the random walk from items to users and back."""
+    user_counts, item_counts = np.maximum(by_item.sum(axis=0), 1), by_item.sum(axis=1)
+    vector = np.random.default_rng(0).standard_normal(len(item_counts), np.float32)
+    for _ in range(POWER_ITERATIONS):
+        vector = by_item @ (by_item.T @ vector / user_counts) / item_counts
+        vector -= np.average(vector, weights=item_counts)
+        vector /= np.abs(vector).max() or 1
+    return vector

@@ -1,0 +1,1 @@
+"""The field-weighted factorization machine, for tables of many fields."""
