@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.clicks import click_rows
 from benchmarks.common import (
     ATTRIBUTES,
     DEFAULTS,
@@ -18,7 +19,8 @@ from benchmarks.common import (
     dataset,
     write_tables,
 )
-from benchmarks.ranking import ablation_rows, new_item_rows, protocol_rows, strict_rows
+from benchmarks.future import future_rows, rolling_rows
+from benchmarks.ranking import ablation_rows, new_item_rows, protocol_rows, strict_rows, text_rows
 from lensfm.data.splits import Split
 from lensfm.features.holdout import Holdout
 
@@ -144,6 +146,10 @@ if __name__ == "__main__":
         "robustness": robustness_rows,
         "unrated": unrated_rows,
         "implicit": implicit_rows,
+        "future": future_rows,
+        "rolling": rolling_rows,
+        "text": text_rows,
+        "clicks": click_rows,
         "protocols": protocol_rows,
         "ablation": ablation_rows,
         "strict": strict_rows,

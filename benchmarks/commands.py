@@ -1,6 +1,5 @@
 """Whole commands, as a user waits for them, and the Python interface."""
 
-import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -9,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import yaml
 
 import lensfm
-from benchmarks.common import DEFAULTS, SCRATCH, Row, Task, best_time, dataset, options
+from benchmarks.common import DEFAULTS, Row, Task, best_time, dataset, options
+from benchmarks.datasets import frame_of
 from benchmarks.fits import myfm_best
 from benchmarks.projects import call, new_project, set_param
 from lensfm.core.project import SOURCES
@@ -57,14 +56,14 @@ def command_rows() -> Iterator[Row]:
     times = {name: _time_commands(name) for name in DATASETS}
     small, myfm = times["ml-100k"], myfm_best()
     small["myfm"] = myfm[0] if myfm else np.nan
-    for key, label, base, beside, target in (
-        ("first", "The first `dvc repro`, with compilation", "myfm", "myFM's best fit", ""),
-        ("all", "`dvc repro --force --no-run-cache`", "myfm", "myFM's best fit", ""),
-        ("rank", "`dvc repro` with a new rank for `mf`", "nothing", "nothing to do", 4),
-        ("recommend", "`lensfm recommend --user 196`", "imports", "`import pandas, numba`", 1.5),
-        ("ials", "The same with `--model ials`", "imports", "`import pandas, numba`", 1.5),
-        ("lists", "`lensfm recommend --all-users --output`", None, "", ""),
-        ("refit", "`lensfm refit`", None, "", ""),
+    for key, label, base, beside in (
+        ("first", "The first `dvc repro`, with compilation", "myfm", "myFM's best fit"),
+        ("all", "`dvc repro --force --no-run-cache`", "myfm", "myFM's best fit"),
+        ("rank", "`dvc repro` with a new rank for `mf`", "nothing", "nothing to do"),
+        ("recommend", "`lensfm recommend --user 196`", "imports", "`import pandas, numba`"),
+        ("ials", "The same with `--model ials`", "imports", "`import pandas, numba`"),
+        ("lists", "`lensfm recommend --all-users --output`", None, ""),
+        ("refit", "`lensfm refit`", None, ""),
     ):
         row = {"Command": label} | {name: f"{times[name][key]:.2f} s" for name in DATASETS}
         if base is None:
@@ -72,21 +71,7 @@ def command_rows() -> Iterator[Row]:
             continue
         ratio = "missing" if np.isnan(small[base]) else f"{small[key] / small[base]:.2f}"
         beside = f"{beside}: {small[base]:.2f} s"
-        yield row | {"Beside, on ml-100k": beside, "Ratio": ratio, "At most": str(target)}
-
-
-def _frame(name: str) -> pd.DataFrame:
-    features = dataset(name)
-    ratings = features.ratings
-    times = 10**9 + np.arange(len(ratings)) if ratings.timestamp is None else ratings.timestamp
-    return pd.DataFrame(
-        {
-            "user": np.array(features.users.ids)[ratings.user],
-            "item": np.array(features.items.ids)[ratings.item],
-            "rating": ratings.value,
-            "timestamp": times,
-        }
-    )
+        yield row | {"Beside, on ml-100k": beside, "Ratio": ratio}
 
 
 def versus_rows() -> Iterator[Row]:
@@ -94,19 +79,19 @@ def versus_rows() -> Iterator[Row]:
     project = new_project("colons")
     source = project / SOURCES / "colons"
     source.mkdir()
-    text = _frame("ml-1m").to_csv(sep=":", header=False, index=False, float_format="%g")
+    text = frame_of("ml-1m").to_csv(sep=":", header=False, index=False, float_format="%g")
     (source / "ratings.dat").write_text(text.replace(":", "::"))
 
-    def row(job: str, ours: float, peer: str, theirs: float | None, target: str) -> Row:
+    def row(job: str, ours: float, peer: str, theirs: float | None) -> Row:
         ratio = (
             {"Peer's time": f"{theirs:.2f} s", "Ratio": f"{theirs / ours:.1f}x"} if theirs else {}
         )
         found = {"Job": job, "lensfm": f"{ours:.2f} s", "Peer": peer, "Peer's time": "missing"}
-        return found | ratio | {"Target": target}
+        return found | ratio
 
     ours = best_time(lambda: read_source(source, Descriptor()), 5)
     theirs = best_time(lambda: pd.read_csv(source / "ratings.dat", sep="::", engine="python"), 3)
-    yield row("Read and check ml-1m's `::` format", ours, "pandas' `read_csv`", theirs, "5x")
+    yield row("Read and check ml-1m's `::` format", ours, "pandas' `read_csv`", theirs)
     python = options().peers.absolute() / "bin/python"
     try:
         scripts = [SURPRISE_CV.format(jobs) for jobs in (1, -1)]
@@ -114,12 +99,12 @@ def versus_rows() -> Iterator[Row]:
     except subprocess.CalledProcessError:
         peer = None
     ours = _seconds(project, "lensfm cv --model mf")
-    yield row("`lensfm cv --model mf` on ml-1m", ours, "Surprise's `cross_validate`", peer, "10x")
+    yield row("`lensfm cv --model mf` on ml-1m", ours, "Surprise's `cross_validate`", peer)
 
 
 def python_rows() -> Iterator[Row]:
     def row(name: str, model: str) -> Row:
-        frame = _frame(name)
+        frame = frame_of(name)
         entry = DEFAULTS[model] | ({"epochs": 20} if model in ("mf", "bayes_fm") else {})
         fitted = lensfm.fit(frame, **entry)
         task = Task.with_test_rows(dataset(name), np.zeros(len(frame), bool))
@@ -143,59 +128,22 @@ def python_rows() -> Iterator[Row]:
     )
 
 
-# Prints the seconds of one epoch. It runs under both versions, so it keeps to the Python interface.
-EPOCH = """
-import lensfm, pandas, sys, time
-ratings, items, users = (pandas.read_parquet(name) for name in ("ratings", "items", "users"))
-def seconds(epochs):
-    start = time.perf_counter()
-    lensfm.fit(ratings, items, users, **{}, epochs=epochs)
-    return time.perf_counter() - start
-print((min(seconds(22) for _ in range(3)) - min(seconds(2) for _ in range(3))) / 20)
-"""
+def serving_rows() -> Iterator[Row]:
+    """Time single lists and all lists of the default `blend`, on a generated shop."""
+    ratings = lensfm.generate(2_000_000, 200_000, 20_000)[0][["user", "item"]]
+    model = lensfm.fit(ratings, **DEFAULTS["blend"])
+    user = ratings.user.iloc[0]
+    basket = ratings.item[ratings.user == user].tolist()
+    users, items = np.random.default_rng(0).standard_normal((2, 20_000, 62), np.float32)
 
+    def with_numpy() -> None:
+        for batch in np.split(users, 40):
+            np.argpartition(batch @ items.T, -10, axis=1)[:, -10:].copy()
 
-def version_rows() -> Iterator[Row]:
-    """Time this version beside 0.1, on the same inputs."""
-    paths = [
-        f"{options().before.absolute()}/bin{os.pathsep}{os.environ['PATH']}",
-        os.environ["PATH"],
-    ]
-
-    def row(job: str, before: float, now: float, target: str) -> Row:
-        times = {"0.1": f"{before:.3g} s", "Now": f"{now:.3g} s"}
-        return {"Job": job} | times | {"Ratio": f"{before / now:.2f}x", "Target": target}
-
-    folder, features = Path(tempfile.mkdtemp(dir=SCRATCH.name)), dataset("ml-1m")
-    _frame("ml-1m").drop(columns="timestamp").to_parquet(folder / "ratings")
-    for side, entities in (("item", features.items), ("user", features.users)):
-        rows, names = range(len(entities)), [each.name for each in entities.attributes]
-        columns = {name: [f"{entities.values_of(name, n)}|" for n in rows] for name in names}
-        pd.DataFrame({side: entities.ids} | columns).to_parquet(folder / f"{side}s")
-    for job, solver, groups in (
-        ("An epoch of `fm`, rank 32, ml-1m", "sgd", DEFAULTS["fm"]["features"]),
-        ("An epoch of `svdpp`, rank 32, ml-1m", "sgd", DEFAULTS["svdpp"]["features"]),
-        ("A sweep of `bayes_fm`, ml-1m", "gibbs", DEFAULTS["bayes_fm"]["features"]),
+    for job, work, repeats in (
+        ("One known user", lambda: model.recommend(user), 50),
+        ("A visitor with the same items", lambda: model.recommend(history=basket), 50),
+        ("20,000 users", lambda: model.recommend(model.users[:20_000]), 2),
+        ("NumPy's product and partition for 20,000 users, at rank 62", with_numpy, 2),
     ):
-        script = EPOCH.format({"solver": solver, "features": groups})
-        outputs = (call(folder, "python", "-c", script, PATH=path) for path in paths)
-        yield row(job, *map(float, outputs), "1.5x")
-
-    before, now = (new_project("ml-100k", PATH=path) for path in paths)
-    call(before, "python", "-m", "compileall", "-q", ".", PATH=paths[0])
-    seven = new_project("ml-100k")
-    set_param(seven, "models", yaml.safe_load((before / "params.yaml").read_text())["models"])
-    runs = [(before, paths[0]), (seven, paths[1]), (now, paths[1])]
-    for project, path in runs:  # so that each timed run has compiled kernels and a whole dvc.lock
-        call(project, "dvc", "repro", PATH=path)
-    old, with_seven, with_ten = (
-        _seconds(project, "dvc repro --force --no-run-cache", 1, PATH=path)
-        for project, path in runs
-    )
-    yield row(
-        "`dvc repro --force --no-run-cache`, the seven models of 0.1, ml-100k",
-        old,
-        with_seven,
-        "1.5x",
-    )
-    yield row("The same with all ten models, beside 0.1's seven", old, with_ten, "0.77x")
+        yield {"Top 10 for": job, "Time": f"{1000 * best_time(work, repeats):,.1f} ms"}

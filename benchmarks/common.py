@@ -13,10 +13,12 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import log_loss
 
 from lensfm.core.arrays import Array
 from lensfm.core.formatting import as_markdown, by_column
@@ -57,10 +59,7 @@ def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser()
     parser.add_argument("--peers", type=Path, help="the peers' virtual environment")
     parser.add_argument("--ml-1m", type=Path, help="a folder with ml-1m's .dat files")
-    parser.add_argument(
-        "--data", type=Path, help="a folder with the files of the ranking protocols"
-    )
-    parser.add_argument("--before", type=Path, help="a virtual environment with lensfm 0.1")
+    parser.add_argument("--data", type=Path, help="a folder with the other public datasets")
     parser.add_argument("--only", default="", help="a pattern for the tables to run")
     return parser.parse_args()
 
@@ -106,7 +105,7 @@ class Task:
 
     @property
     def validation(self) -> "Task":
-        return Task(Holdout.of(self.training, self.holdout.split.for_validation(0.15)))
+        return Task(Holdout.for_validation(self.training, self.holdout.split, 0.15))
 
     def fit(self, entry: Mapping[str, Any]) -> TrainedModel:
         fresh = replace(self.training)  # so that nothing computed by an earlier fit is reused
@@ -121,8 +120,10 @@ class Task:
         return Predictions(model, test).value(metric) or 0.0
 
     def measure_peer(self, output: Array) -> float:
-        """Return the RMSE of predictions, or the catalogue NDCG of each user's top 10."""
+        """Return the log loss or RMSE of predictions, or the NDCG of each user's top 10."""
         rows = self.test_rows
+        if self.training.has_labels:
+            return float(log_loss(rows.value, output))
         if output.ndim == 1:
             known = np.nan_to_num(output, nan=self.training.ratings.value.mean())
             return float(np.sqrt(np.mean((known.clip(*self.training.scale) - rows.value) ** 2)))
@@ -167,11 +168,35 @@ class Task:
         )
         return path
 
+    @cached_property
+    def for_click_peers(self) -> Path:
+        """The one-hot rows as CSR matrices, and in libFFM's format with a field for each group."""
+        path = Path(tempfile.mkdtemp(dir=SCRATCH.name), "data.npz")
+        matrix = build_matrix(self.training, [*ATTRIBUTES, "context"])
+        sizes = [len(group.labels) for block in matrix.blocks.values() for group in block.groups]
+        field = np.repeat(np.arange(len(sizes)), sizes)
+        arrays: dict[str, Any] = {"folder": str(path.parent), "group_sizes": sizes}
+        for part, rows in (("train", self.training.ratings), ("test", self.test_rows)):
+            flat = matrix.at(rows).to_csr()
+            arrays[f"{part}_label"] = rows.value
+            for each in ("data", "indices", "indptr", "shape"):
+                arrays[f"{part}_{each}"] = getattr(flat, each)
+            entries = zip(flat.indices.tolist(), flat.data.tolist(), strict=True)
+            words = [f"{field[column]}:{column}:{value:.3g}" for column, value in entries]
+            spans = zip(rows.value, pairwise(flat.indptr), strict=True)
+            lines = (f"{y:g} {' '.join(words[first:end])}\n" for y, (first, end) in spans)
+            path.with_name(f"{part}.ffm").write_text("".join(lines))
+        np.savez(path, **arrays)
+        return path
+
     @cache  # noqa: B019
     def peer(self, name: str, threads: int = 1, **settings: Any) -> tuple[float, float] | None:
         """Return (seconds, accuracy), or None if the peer is missing or fails."""
         ranks = name in RANKING_PEERS
-        data = self.for_ranking_peers if ranks else self.for_peers
+        if self.training.has_labels:
+            data = self.for_click_peers
+        else:
+            data = self.for_ranking_peers if ranks else self.for_peers
         result = data.with_name("result.npz")
         words = [name, data, result, json.dumps(settings | {"threads": threads})]
         command = [

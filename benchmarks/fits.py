@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import DEFAULTS, IDS, MYFM_FEATURES, U1, Row, Task, best_time
-from benchmarks.ranking import ordered_events
+from benchmarks.datasets import ordered_events
 from lensfm.core.threads import thread_count
 from lensfm.data.descriptor import Descriptor
 from lensfm.data.splits import Split
@@ -27,12 +27,12 @@ NDCG = "catalog_ndcg_at_k"
 MYFM_BEST_RMSE = 0.8803  # on u1
 
 
-def _row(job: str, ours: Measured, peer: str, theirs: Measured, target: int | None) -> Row:
+def ratio_row(job: str, ours: Measured, peer: str, theirs: Measured) -> Row:
     assert ours
     row = {"Job": job, "lensfm": f"{ours[0]:.3g} s", "Its accuracy": ours[1], "Peer": peer}
     if theirs is None:
         return row | {"Peer's time": "missing"}
-    ratio = {"Ratio": f"{theirs[0] / ours[0]:.1f}x", "Target": target and f"{target}x"}
+    ratio = {"Ratio": f"{theirs[0] / ours[0]:.1f}x"}
     return row | {"Peer's time": f"{theirs[0]:.3g} s", "Peer's accuracy": theirs[1]} | ratio
 
 
@@ -46,61 +46,61 @@ def _fastest(task: Task, peer: str, **settings: Any) -> Measured:
     return min(filter(None, runs), default=None)
 
 
-def _less(longer: Measured, shorter: Measured, share: float = 1) -> Measured:
+def less(longer: Measured, shorter: Measured, share: float = 1) -> Measured:
     """Return the time of the added passes alone."""
     return longer and shorter and ((longer[0] - shorter[0]) * share, longer[1])
 
 
 def mf_rows() -> Iterator[Row]:
-    for name, target in (("ml-1m", 3), ("ml-100k", 2)):
+    for name in ("ml-1m", "ml-100k"):
         task, job = Task.tenth(name), f"SGD MF, rank 32, 20 epochs, {name}"
         ours = _ours(task, MF)
         settings = {"k": 32, "max_iter": 20, "learning_rate": 0.02, "lambda_reg": 0.05}
-        yield _row(job, ours, "cornac", _fastest(task, "cornac", repeats=7, **settings), target)
+        yield ratio_row(job, ours, "cornac", _fastest(task, "cornac", repeats=7, **settings))
         settings = {"n_factors": 32, "n_epochs": 20, "lr_all": 0.01, "reg_all": 0.05}
-        yield _row(job, ours, "Surprise", task.peer("surprise", algorithm="SVD", **settings), None)
+        yield ratio_row(job, ours, "Surprise", task.peer("surprise", algorithm="SVD", **settings))
 
 
 def fm_rows() -> Iterator[Row]:
     task = Task.tenth("ml-1m")
     ours = _ours(task, MF | {"features": [*IDS, "genres"], "rank": 16})
     settings = {"k": 16, "lr": 0.2, "lambda": 0.02, "init": 0.1, "repeats": 2}
-    theirs = _less(*(_fastest(task, "xlearn", epoch=n, **settings) for n in (21, 1)))
-    yield _row("SGD FM with genres, rank 16, 20 epochs, ml-1m", ours, "xLearn", theirs, 4)
+    theirs = less(*(_fastest(task, "xlearn", epoch=n, **settings) for n in (21, 1)))
+    yield ratio_row("SGD FM with genres, rank 16, 20 epochs, ml-1m", ours, "xLearn", theirs)
 
 
 def svdpp_rows() -> Iterator[Row]:
     task = Task.of("ml-100k", U1)
     ours = _ours(task, DEFAULTS["svdpp"] | {"rank": 20, "epochs": 20})
     theirs = task.peer("surprise", algorithm="SVDpp", n_factors=20, cache_ratings=True)
-    yield _row("SVD++, rank 20, 20 epochs, ml-100k u1", ours, "Surprise", theirs, 100)
+    yield ratio_row("SVD++, rank 20, 20 epochs, ml-100k u1", ours, "Surprise", theirs)
 
 
 def als_rows() -> Iterator[Row]:
     task, entry = Task.tenth("ml-1m"), MF | {"solver": "als", "epochs": 15}
     theirs = _fastest(task, "cmfrec", k=32, niter=15, lambda_=15, repeats=3)
-    yield _row("ALS MF, rank 32, 15 sweeps, ml-1m", _ours(task, entry), "cmfrec", theirs, 2)
+    yield ratio_row("ALS MF, rank 32, 15 sweeps, ml-1m", _ours(task, entry), "cmfrec", theirs)
     ours = _ours(task, entry | {"solver": "ials"}, "catalog_ndcg_at_k")
     settings = {"factors": 32, "iterations": 15, "regularization": 10, "alpha": 2, "repeats": 3}
     job = "Implicit ALS, rank 32, 15 sweeps, ml-1m (NDCG)"
-    yield _row(job, ours, "implicit", _fastest(task, "implicit", **settings), 2)
+    yield ratio_row(job, ours, "implicit", _fastest(task, "implicit", **settings))
     theirs = _fastest(task, "implicit", liked_only=True, **settings)
-    yield _row(job, ours, "implicit, on the liked 58% of the rows", theirs, 2)
+    yield ratio_row(job, ours, "implicit, on the liked 58% of the rows", theirs)
 
 
 def gibbs_rows() -> Iterator[Row]:
     task, entry = Task.tenth("ml-1m"), {"features": MYFM_FEATURES, "solver": "gibbs", "rank": 32}
-    ours = _less(*(_ours(task, entry | {"epochs": n}, repeats=2) for n in (22, 2)), 1 / 20)
-    theirs = _less(*(task.peer("myfm", rank=32, sweeps=n) for n in (22, 2)), 1 / 20)
-    yield _row(
-        "A Gibbs sweep, myFM's features, rank 32, ml-1m (RMSE at 22)", ours, "myFM", theirs, 20
+    ours = less(*(_ours(task, entry | {"epochs": n}, repeats=2) for n in (22, 2)), 1 / 20)
+    theirs = less(*(task.peer("myfm", rank=32, sweeps=n) for n in (22, 2)), 1 / 20)
+    yield ratio_row(
+        "A Gibbs sweep, myFM's features, rank 32, ml-1m (RMSE at 22)", ours, "myFM", theirs
     )
 
     task = Task.of("ml-100k", U1)
     entries = (DEFAULTS["bayes_fm"] | {"rank": 10, "epochs": n} for n in range(10, 513, 5))
     entry = next(each for each in entries if task.measure(task.fit(each)) <= MYFM_BEST_RMSE)
     job = f"To RMSE {MYFM_BEST_RMSE} on ml-100k u1, rank 10 ({entry['epochs']} sweeps; myFM 512)"
-    yield _row(job, _ours(task, entry), "myFM", myfm_best(), 40)
+    yield ratio_row(job, _ours(task, entry), "myFM", myfm_best())
 
 
 @cache
@@ -133,7 +133,7 @@ def top_rows() -> Iterator[Row]:
         None,
     )
     job = f"Top 10 for all users, {len(users):,} x {len(items):,}, rank 32"
-    yield _row(job, ours, "NumPy", (min(times), None), 3)
+    yield ratio_row(job, ours, "NumPy", (min(times), None))
 
 
 def ease_rows() -> Iterator[Row]:
@@ -141,7 +141,7 @@ def ease_rows() -> Iterator[Row]:
         task = Task.of(name, Split())
         ours = _ours(task, DEFAULTS["ease"], NDCG, 3)
         theirs = task.peer("ease", THREADS[-1], regularization=ridge)
-        yield _row(f"EASE, {name} (NDCG)", ours, "RecTools", theirs, 2)
+        yield ratio_row(f"EASE, {name} (NDCG)", ours, "RecTools", theirs)
 
 
 def lightfm_rows() -> Iterator[Row]:
@@ -156,7 +156,7 @@ def lightfm_rows() -> Iterator[Row]:
         entries = (DEFAULTS["rank_fm"] | {"epochs": n} for n in range(2, 200, 2))
         entry = next(e for e in entries if task.measure(task.fit(e), NDCG) >= (theirs or (0, 0))[1])
         job = f"`rank_fm` to LightFM's NDCG, {name} ({entry['epochs']} epochs; LightFM 40)"
-        yield _row(job, _ours(task, entry, NDCG, 3), "LightFM, WARP", theirs, 2)
+        yield ratio_row(job, _ours(task, entry, NDCG, 3), "LightFM, WARP", theirs)
 
 
 def sasrec_rows() -> Iterator[Row]:
@@ -168,7 +168,7 @@ def sasrec_rows() -> Iterator[Row]:
     model = task.fit(DEFAULTS["rank_fm"])
     ours = time.perf_counter() - start, task.measure(model, NDCG)
     theirs = task.peer("sasrec", THREADS[-1], seconds=round(20 * ours[0]))
-    yield _row("`rank_fm`, ml-1m, next item (NDCG)", ours, "RecTools' SASRec", theirs, None)
+    yield ratio_row("`rank_fm`, ml-1m, next item (NDCG)", ours, "RecTools' SASRec", theirs)
 
 
 def ranker_rows() -> Iterator[Row]:

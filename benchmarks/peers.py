@@ -78,6 +78,45 @@ def xlearn(data: Any, threads: int, **settings: Any) -> Peer:
     return fit, predict
 
 
+def xlearn_clicks(data: Any, threads: int, kind: str, **settings: Any) -> Peer:
+    import xlearn
+
+    folder = Path(str(data["folder"]))
+
+    def fit() -> Any:
+        model = xlearn.create_ffm() if kind == "FFM" else xlearn.create_fm()
+        model.setTrain(str(folder / "train.ffm"))
+        model.setQuiet()
+        model.fit({"task": "binary", "nthread": threads, **settings}, str(folder / "model"))
+        return model
+
+    def predict(model: Any) -> Any:
+        model.setTest(str(folder / "test.ffm"))
+        model.setSigmoid()
+        model.predict(str(folder / "model"), str(folder / "out"))
+        return np.loadtxt(folder / "out")
+
+    return fit, predict
+
+
+def myfm_clicks(data: Any, threads: int, sweeps: int, rank: int) -> Peer:
+    import myfm
+
+    def table(part: str) -> sparse.csr_matrix:
+        parts = (data[f"{part}_{each}"].astype(kind) for each, kind in CSR_PARTS.items())
+        return sparse.csr_matrix(tuple(parts), shape=tuple(data[f"{part}_shape"]))
+
+    train, labels = table("train"), data["train_label"] > 0
+    options = {"n_iter": sweeps, "n_kept_samples": max(1, sweeps * 3 // 4)}
+
+    def fit() -> Any:
+        model = myfm.MyFMClassifier(rank=rank)
+        model.fit(train, labels, group_shapes=data["group_sizes"].tolist(), **options)
+        return model
+
+    return fit, lambda model: model.predict_proba(table("test"))
+
+
 def cmfrec(data: Any, threads: int, **settings: Any) -> Peer:
     import cmfrec
 
@@ -231,7 +270,7 @@ CSR_PARTS = {"data": float, "indices": np.int32, "indptr": np.int32}
 PEERS = {
     each.__name__: each
     for each in (cornac, surprise, xlearn, cmfrec, myfm, implicit, ease, lightfm, sasrec)
-}
+} | {each.__name__: each for each in (xlearn_clicks, myfm_clicks)}
 
 
 def main(name: str, data_path: str, result_path: str, settings_json: str) -> None:

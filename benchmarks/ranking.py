@@ -1,7 +1,5 @@
 """The ranking models on the literature's protocols, through `dvc repro`, for docs/results.md."""
 
-import json
-import shutil
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
@@ -9,11 +7,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import lensfm
 from benchmarks.common import DEFAULTS, IDS, Row, Task, dataset, options
-from benchmarks.projects import call, new_project, set_param
-from lensfm.core.project import SOURCES
+from benchmarks.datasets import (
+    Tables,
+    anelli,
+    beauty_with_titles,
+    given,
+    ordered_events,
+    timed_users,
+)
+from benchmarks.projects import project_on, reproduced
 
 RANKERS = ("popular", "ials", "ease", "rank_fm", "blend")
 RANK_FM = DEFAULTS["rank_fm"]
@@ -22,70 +29,16 @@ ABLATIONS = {
     "no_order": RANK_FM | {"features": [name for name in RANK_FM["features"] if name != "recent"]},
 }
 NDCG = "catalog_ndcg_at_k"
-Tables = dict[str, pd.DataFrame]
+TEXT = {"attributes": {"title": "text"}}
 
 
-def _read(name: str, **options_: Any) -> pd.DataFrame:
-    return pd.read_csv(options().data / name, **options_).rename(columns={"movie": "item"})
-
-
-def _ml_1m_attributes() -> Tables:
-    keys = {"sep": "::", "engine": "python", "encoding": "latin-1"}
-    items = _read("ml-1m/movies.dat", names=["item", "title", "genres"], **keys)
-    users = _read(
-        "ml-1m/users.dat", names=["user", "gender", "age", "occupation_id", "zip"], **keys
-    )
-    items["year"], users["zip"] = items.title.str[-5:-1].astype(int), users.zip.str[0]
-    return {"items": items, "users": users}
-
-
-def ordered_events(name: str) -> Tables:
-    """Return ml-1m or Amazon Beauty as a log whose times give each user's order alone."""
-    events = _read(
-        "ml-1m/ratings-ordered.csv.gz" if name == "ml-1m" else "amazon-beauty/events.csv.gz"
-    )
-    tables = {"ratings": events[IDS].assign(timestamp=10**9 + events.position)}
-    if name == "ml-1m":
-        tables |= _ml_1m_attributes()
-        tables["items"] = tables["items"][tables["items"].item.isin(events.item)]
-    return tables
-
-
-def _anelli(number: int) -> Tables:
-    rows = _read("ml-1m/ratings-untimed.csv.gz").query("rating >= 4")[IDS]
-    while not (
-        kept := np.all([rows.groupby(s).user.transform("size") >= 10 for s in IDS], 0)
-    ).all():
-        rows = rows[kept]
-    test = _read("ml-1m/anelli-test-pairs.csv.gz").query(f"split == {number}")[IDS]
-    is_test = pd.MultiIndex.from_frame(rows).isin(pd.MultiIndex.from_frame(test))
-    tables = {"ratings": rows[~is_test], "test": rows[is_test]} | _ml_1m_attributes()
-    return tables | {"items": tables["items"][tables["items"].item.isin(rows.item)]}
-
-
-def _timed_users() -> Tables:
-    names = [*IDS, "rating", "timestamp"]
-    ratings = _read("ml-1m/ratings-first-2999-users.dat.gz", sep="::", engine="python", names=names)
-    return {"ratings": ratings} | _ml_1m_attributes()
-
-
-def _repro(data: str | Tables, method: str, ablations: tuple[str, ...] = ()) -> dict[str, float]:
-    """Run the ranking models in a new project, on a MovieLens release or on these tables."""
-    project = new_project(data if isinstance(data, str) else "own")
-    if not isinstance(data, str):
-        (project / SOURCES / "own").mkdir()
-        for name, table in data.items():
-            table.to_csv(project / SOURCES / "own" / f"{name}.csv", index=False)
-    models = {name: DEFAULTS[name] for name in RANKERS} | {
-        name: ABLATIONS[name] for name in ablations
-    }
-    set_param(project, "models", json.loads(json.dumps(models)))
-    set_param(project, "split.method", method)
-    call(project, "dvc", "repro")
-    summary = json.loads((project / "metrics/summary.json").read_text())
-    shutil.rmtree(project)
-    print(method, {name: own[NDCG] for name, own in summary.items()}, flush=True)
-    return {name: own[NDCG] for name, own in summary.items()}
+def _repro(
+    data: str | Tables, split: str | Row, ablations: tuple[str, ...] = (), **more: Any
+) -> dict[str, float]:
+    """Return the NDCG of the ranking models in a new project."""
+    models = {name: DEFAULTS[name] for name in RANKERS} | {n: ABLATIONS[n] for n in ablations}
+    split = {"method": split} if isinstance(split, str) else split
+    return reproduced(project_on(data, split=split, models=models, **more), NDCG)
 
 
 @cache
@@ -93,19 +46,22 @@ def _results() -> dict[str, dict[str, float]]:
     found = {
         "ml-100k, random": _repro("ml-100k", "random", ("no_attributes",)),
         "ml-100k, user_temporal": _repro("ml-100k", "user_temporal", tuple(ABLATIONS)),
-        "ml-100k, temporal": _repro("ml-100k", "temporal"),
         "ml-latest-small, random": _repro("ml-latest-small", "random", ("no_attributes",)),
         "ml-latest-small, user_temporal": _repro("ml-latest-small", "user_temporal"),
     }
     if options().data:
-        splits = pd.DataFrame([_repro(_anelli(number), "given") for number in range(1, 6)])
+        splits = pd.DataFrame([_repro(anelli(number), "given") for number in range(1, 6)])
         found |= {
             "ml-1m, Anelli's five splits": splits.mean().to_dict(),
             "ml-1m's first 2,999 users, user_temporal": _repro(
-                _timed_users(), "user_temporal", tuple(ABLATIONS)
+                timed_users(), "user_temporal", tuple(ABLATIONS)
             ),
             "Amazon Beauty, next item": _repro(ordered_events("beauty"), "last", ("no_order",)),
+            "Amazon Beauty with titles, next item": _repro(beauty_with_titles(), "last", keys=TEXT),
             "ml-1m, next item": _repro(ordered_events("ml-1m"), "last"),
+            "Gowalla, its published split (NDCG@20)": _repro(
+                given("gowalla", "train", "test"), "given", evaluate={"k": 20}
+            ),
         }
     return found
 
@@ -132,15 +88,34 @@ def ablation_rows() -> Iterator[Row]:
 
 
 def strict_rows() -> Iterator[Row]:
-    """Score `rank_fm` on the next item with second-last events as inputs, never as targets."""
+    """Follow the papers: each second-last event is an input and validates, and is no target."""
+    split, models = {"method": "last", "train_on_validation": False}, {"rank_fm": RANK_FM}
     for label, name in (("Amazon Beauty", "beauty"), ("ml-1m", "ml-1m")) if options().data else ():
-        tables = ordered_events(name)
-        events = tables.pop("ratings")
-        from_end = events.groupby("user").cumcount(ascending=False)
-        model = lensfm.fit(events[from_end > 1], **tables, **RANK_FM, split={"method": "last"})
-        lists = model.fold_in(events[from_end > 0]).recommend(events.user.unique())
-        ndcg = lensfm.evaluate(lists, events[from_end == 0]).value[NDCG]
-        yield {"Data": label, "`rank_fm`, not fitted on the second-last events": ndcg}
+        tables = {"ratings": ordered_events(name)["ratings"]}
+        ndcg = reproduced(project_on(tables, split=split, models=models), NDCG)
+        yield {"Data": label, "`rank_fm`": ndcg["rank_fm"]}
+
+
+def text_rows() -> Iterator[Row]:
+    """Keep a tenth of Amazon Beauty's items out of training, and rank those by their titles."""
+    tables = beauty_with_titles()
+    events, items = tables["ratings"][IDS], tables["items"]
+    new = items.item.sample(frac=0.1, random_state=0)
+    train, test = events[~events.item.isin(new)], events[events.item.isin(new)]
+    test = test[test.user.isin(train.user)]
+    users, row = test.user.unique(), pd.Index(items.item).get_indexer
+
+    vectors = TfidfVectorizer().fit_transform(items.title.fillna(""))
+    own = train[train.user.isin(users)]
+    places = pd.Index(users).get_indexer(own.user), row(own.item)
+    profiles = sparse.csr_array((np.ones(len(own)), places), (len(users), len(items))) @ vectors
+    top = np.argsort(-(profiles @ vectors[row(new)].T).toarray(), axis=1)[:, :10]
+    plain = {"user": users.repeat(10), "item": new.to_numpy()[top].ravel()}
+    lists = {"TF-IDF profile": pd.DataFrame(plain | {"rank": np.tile(range(1, 11), len(users))})}
+    entries = {"content": {"solver": "content"}, "rank_fm": RANK_FM, "blend": DEFAULTS["blend"]}
+    for name, entry in entries.items():
+        lists[f"`{name}`"] = lensfm.fit(train, items, **TEXT, **entry).recommend(users, items=new)
+    yield {label: lensfm.evaluate(each, test).value[NDCG] for label, each in lists.items()}
 
 
 def _new_item_ndcg(name: str, seed: int) -> dict[str, float]:

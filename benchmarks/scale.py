@@ -24,6 +24,7 @@ FIRST_STAGES = ["download", "prepare", "features", "split", "check"]
 STAGES = [
     *FIRST_STAGES,
     *(f"{stage} {model}" for stage in ("train", "evaluate") for model in DEFAULTS),
+    "baselines",
     "report",
 ]
 # In a process of its own, since a child's peak memory starts from its parent's.
@@ -59,7 +60,7 @@ def measure(project: Path, *words: str) -> tuple[float, float]:
 
 def run_stage(project: Path, stage: str) -> tuple[float, float]:
     name, *model = stage.split()
-    return measure(project, f"lensfm.stages.{name}", *model)
+    return measure(project, f"stages.{name}", *model)
 
 
 def generated(shape: tuple[int, int, int]) -> Path:

@@ -3,7 +3,7 @@ import os
 import re
 import shlex
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -109,10 +109,12 @@ class Workspace:
 
 
 def features_of(ratings, items=None, users=None, **descriptor):
+    keys = Descriptor.parse(descriptor)
     tables = [
-        None if each is None else from_frame(each, "table") for each in (ratings, items, users)
+        None if each is None else replace(from_frame(each, "table"), roles=keys.roles(keys.ratings))
+        for each in (ratings, items, users)
     ]
-    return encode(build_dataset(*tables, Descriptor.parse(descriptor)))
+    return encode(build_dataset(*tables, keys))
 
 
 def read_files(folder, files, **descriptor):
@@ -174,6 +176,6 @@ def small(entry):
         return entry | {"members": [small(member) for member in entry["members"]]}
     return (
         entry
-        if entry["solver"] in ("ease", "popularity", "trending")
+        if entry["solver"] in ("ease", "popularity", "trending", "content")
         else entry | {"epochs": 8, "rank": 7}
     )

@@ -10,7 +10,15 @@ from helpers import ROOT
 # A package imports only itself and those after it.
 LAYERS = [
     *("stages", "cli", "contract", "api", "estimator", "synthetic", "pipeline", "serving"),
-    *("experiments", "report", "models", "models.baselines", "models.blend", "models.ease"),
+    *(
+        "experiments",
+        "report",
+        "models",
+        "models.baselines",
+        "models.blend",
+        "models.content",
+        "models.ease",
+    ),
     *("models.softmax", "models.fwfm", "models.fm", "models.fitting"),
     *("evaluation", "topn", "interface", "features", "data", "core"),
 ]

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from helpers import naive_fm
 from scipy import sparse
+from sklearn.datasets import load_svmlight_file
 from sklearn.utils.estimator_checks import check_estimator
 
-from lensfm import FMRegressor
+from lensfm import FMClassifier, FMRegressor
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
@@ -30,3 +31,20 @@ def test_columns_far_from_zero():
     X = np.random.default_rng(0).normal(1995, 10, (1000, 3))
     y = X[:, 0] + 0.1 * (X[:, 1] - 1995) * (X[:, 2] - 1995)
     assert FMRegressor().fit(X, y).score(X, y) > 0.98
+
+
+def test_the_classifier_passes_scikit_learns_checks():
+    check_estimator(FMClassifier(), on_skip=None)
+
+
+def test_the_classifier_learns_a_pairwise_rule_from_a_libsvm_file(tmp_path):
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(6, size=(2, 6000))
+    chance = np.where((first + second) % 2, 0.8, 0.1)
+    labels = np.where(rng.random(6000) < chance, 1, -1)
+    lines = (f"{y} {a}:1 {6 + b}:1\n" for y, a, b in zip(labels, first, second, strict=True))
+    (tmp_path / "train.libfm").write_text("".join(lines))
+    X, y = load_svmlight_file(tmp_path / "train.libfm")
+    model = FMClassifier().fit(X, y)
+    assert np.abs(model.predict_proba(X)[:, 1] - chance).mean() < 0.04
+    assert set(model.predict(X)) == {-1, 1}

@@ -2,7 +2,7 @@
 
 import typer
 
-from lensfm.cli import experiment, refit, scaffold, serve
+from lensfm.cli import experiment, export, refit, scaffold, serve
 from lensfm.core.command import as_command
 
 app = typer.Typer(
@@ -19,10 +19,13 @@ for command in (
     experiment.metrics,
     serve.recommend,
     serve.similar,
+    serve.audience,
     serve.predict,
     refit.refit,
-    serve.export,
+    export.export,
+    export.vectors,
     experiment.compare,
+    experiment.table,
     experiment.cv,
     experiment.tune,
     scaffold.pin,

@@ -1,4 +1,4 @@
-"""What `recommend`, `similar` and `predict` do: read their files, and lay out the answers."""
+"""What the serving commands do: read their files, and lay out the answers."""
 
 import logging
 from collections.abc import Iterator
@@ -13,13 +13,15 @@ from lensfm.core.errors import LensfmError, Unsupported
 from lensfm.core.notes import Note
 from lensfm.core.parquet import Labelled
 from lensfm.core.project import Project
+from lensfm.features.entities import Entities
 from lensfm.interface.scorer import Contribution
 from lensfm.interface.trained import TrainedModel
 from lensfm.models.store import INDEX, load_model
+from lensfm.serving import by_item
 from lensfm.serving.arguments import as_table, column_ids
 from lensfm.serving.current import current_model, default_model
 from lensfm.serving.service import Request, Service
-from lensfm.topn.lists import similar_items
+from lensfm.topn.lists import Recommendations
 
 if TYPE_CHECKING:
     from lensfm.data.tables import Table
@@ -65,25 +67,40 @@ def read_file(
     return as_table(table, str(path), model)
 
 
+def read_files(
+    paths: list[Path] | None, columns: tuple[str, ...], model: TrainedModel, notes: list[Note]
+) -> list["Table"]:
+    return [read_file(path, columns, model, notes) for path in paths or ()]
+
+
 def read_users(paths: list[Path], model: TrainedModel, notes: list[Note]) -> list[str]:
-    tables = (read_file(path, ("user",), model, notes) for path in paths)
+    tables = read_files(paths, ("user",), model, notes)
     return list(dict.fromkeys(each for table in tables for each in column_ids(table, "user")))
 
 
-def parse_context(settings: list[str]) -> dict[str, str]:
-    context: dict[str, str] = {}
-    for setting in settings:
+def parse_pairs(option: str, example: str, settings: list[str] | None) -> dict[str, str]:
+    """Read the values of an option that takes NAME=VALUE."""
+    pairs: dict[str, str] = {}
+    for setting in settings or ():
         name, sign, value = setting.partition("=")
-        if not sign or name in context:
-            raise LensfmError(
-                f"--context is {setting!r}: should be like device=phone, once for each name"
-            )
-        context[name] = value
-    return context
+        if not sign or name in pairs:
+            cause = f"should be like {example}, once for each name"
+            raise LensfmError(f"{option} is {setting!r}: {cause}")
+        pairs[name] = value
+    return pairs
+
+
+def _columns(batch: Recommendations, items: Entities) -> dict[str, Any]:
+    return {
+        "rank": batch.rank,
+        "item": Labelled(batch.item, items.ids),
+        "title": Labelled(batch.item, items.titles),
+        "score": batch.score,
+    }
 
 
 def _reason(term: Contribution) -> str:
-    speaks_for_itself = term.group in ("history", "item", "other", "trend", "repeat")
+    speaks_for_itself = term.group in ("history", "item", "other", "trend", "repeat", "field")
     name = term.feature if speaks_for_itself else f"{term.group}={term.feature}"
     return f"{name} ({term.value:+.2g})"
 
@@ -94,13 +111,7 @@ def list_batches(
     """Yield the lists in batches, with the columns that `layout` names."""
     asked, items = service.ask(request, notes), service.model.items
     for batch in service.lists(request, asked, notes):
-        columns = {
-            "user": Labelled(batch.query, request.users),
-            "rank": batch.rank,
-            "item": Labelled(batch.item, items.ids),
-            "title": Labelled(batch.item, items.titles),
-            "score": batch.score,
-        }
+        columns = {"user": Labelled(batch.query, request.users)} | _columns(batch, items)
         if "because" in layout:
             terms = map(asked.contributions, batch.query.tolist(), batch.item.tolist())
             reasons = ["; ".join(map(_reason, each[:REASONS])) for each in terms]
@@ -108,16 +119,20 @@ def list_batches(
         yield {name: columns[name] for name in layout}
 
 
-def similar(service: Service, item: str, k: int, notes: list[Note]) -> Batch:
-    row, items = service.lookup.find(item), service.model.items
-    notes.append(Note(f"items like {items.label(row)!r} (id {items.ids[row]!r})"))
-    rows, scores = similar_items(service.model, row, k)
-    return {
-        "rank": np.arange(1, len(rows) + 1),
-        "item": Labelled(rows, items.ids),
-        "title": Labelled(rows, items.titles),
-        "score": scores,
-    }
+def similar_batches(
+    service: Service,
+    names: list[str] | None,
+    request: Request,
+    layout: list[str],
+    notes: list[Note],
+) -> Iterator[Batch]:
+    """Yield the items most like each of these, or of all, with the columns that `layout` names."""
+    rows, items = by_item.find_items(service, names), service.model.items
+    if len(rows) == 1:
+        notes.append(Note(f"items like {items.label(rows[0])!r} (id {items.ids[rows[0]]!r})"))
+    for batch in by_item.similar_lists(service, rows, request, notes):
+        columns = {"similar_to": Labelled(rows[batch.query], items.ids)} | _columns(batch, items)
+        yield {name: columns[name] for name in layout}
 
 
 def predictions(service: Service, path: Path, notes: list[Note]) -> Batch:

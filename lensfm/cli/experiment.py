@@ -14,6 +14,7 @@ from lensfm.core.formatting import as_table, by_column
 SchedulerOption = Annotated[
     str | None, Option(help="A Dask scheduler, such as tcp://10.0.0.5:8786. Default: this machine.")
 ]
+MetricOption = Annotated[list[str] | None, Option(help="Show only this; repeat it for several.")]
 
 
 class TableFormat(StrEnum):
@@ -31,9 +32,7 @@ def metrics(
     style: Annotated[
         TableFormat, Option("--format", help="All but `table` have every metric, with intervals.")
     ] = TableFormat.table,
-    metric: Annotated[
-        list[str] | None, Option(help="Show only this; repeat it for several.")
-    ] = None,
+    metric: MetricOption = None,
 ) -> None:
     """Print the models' metrics, beside the trivial baselines.
 
@@ -66,24 +65,62 @@ def metrics(
 
 def compare(
     rev_a: Annotated[
-        str, Argument(help="A git revision, a DVC experiment or `workspace`.")
-    ] = "HEAD",
-    rev_b: Annotated[str, Argument(help="The same.")] = "workspace",
+        str | None, Argument(help="A git revision, a DVC experiment or `workspace`. Default: HEAD.")
+    ] = None,
+    rev_b: Annotated[str | None, Argument(help="The same. Default: workspace.")] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(help="Compare models in place of runs: repeat it, with the reference first."),
+    ] = None,
+    metric: MetricOption = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Tell whether a change of params made a real difference.
+    """Tell whether a change of params, or another model, makes a real difference.
 
     \b
     dvc exp run -S models.mf.rank=8
     lensfm compare
+    lensfm compare --model ease --model rank_fm --model blend
+    """
+    from lensfm.cli.revisions import WORKSPACE, read_results
+    from lensfm.core.project import Project
+    from lensfm.experiments import comparison, significance
+
+    project = Project.find()
+    if model:
+        if rev_b:
+            raise LensfmError("--model compares the models of one run, so give at most one")
+        scores = read_results(project, rev_a or WORKSPACE).scores
+        rows = significance.compare_models(scores, model, metric or ())
+        print(json.dumps(rows) if as_json else significance.describe(rows))
+        return
+    if metric:
+        raise LensfmError("--metric goes with --model")
+    a, b = read_results(project, rev_a or "HEAD"), read_results(project, rev_b or WORKSPACE)
+    found = comparison.compare(a, b)
+    print(json.dumps(found) if as_json else comparison.describe(found))
+
+
+def table(
+    revisions: Annotated[
+        list[str], Argument(help="Git revisions, DVC experiments or `workspace`.")
+    ],
+    model: Annotated[list[str] | None, Option(help="Repeat it for several. Default: all.")] = None,
+    metric: MetricOption = None,
+    style: Annotated[TableFormat, Option("--format")] = TableFormat.table,
+) -> None:
+    """Print one table of several runs. Runs that differ only in seeds are averaged.
+
+    \b
+    lensfm table films-0 films-1 shop-0 shop-1 --metric catalog_ndcg_at_k --format latex
     """
     from lensfm.cli.revisions import read_results
     from lensfm.core.project import Project
-    from lensfm.experiments import comparison
+    from lensfm.experiments.overview import lay_out, overview
 
     project = Project.find()
-    found = comparison.compare(read_results(project, rev_a), read_results(project, rev_b))
-    print(json.dumps(found) if as_json else comparison.describe(found))
+    runs = [read_results(project, name) for name in revisions]
+    print(lay_out(overview(runs, model or (), metric or ()), style), end="")
 
 
 def cv(
@@ -109,12 +146,11 @@ def cv(
     from lensfm.core.project import METRICS, PLUGINS, Project
     from lensfm.core.storage import write_json
     from lensfm.data.splits import Split
-    from lensfm.evaluation.metrics import names_at
+    from lensfm.evaluation.metrics import is_main, names_at
     from lensfm.evaluation.settings import Evaluation
     from lensfm.experiments import crossval
     from lensfm.experiments.jobs import read_features, runner
     from lensfm.models.registry import check_models
-    from lensfm.report.tables import is_main
 
     project = Project.find()
     given = {

@@ -78,3 +78,11 @@ def write(batches: Iterable[Batch], path: Path) -> None:
                 file.writelines(_csv_parts(batches))
         else:
             write_parquet(batches, draft)
+
+
+def deliver(batches: Iterable[Batch], path: Path | None, style: Format | None) -> None:
+    """Write the batches to a file, or without one print them."""
+    if path:
+        write(batches, path)
+    else:
+        show(batches, style)

@@ -15,7 +15,19 @@ ModelOption = Annotated[
     str | None,
     Option(help="A model in params.yaml, or a saved model's folder. Default: as set there."),
 ]
-LengthOption = Annotated[int, Option("-k", "--k", min=1, help="How many items to list.")]
+LengthOption = Annotated[int, Option("-k", "--k", min=1, help="How many to list.")]
+ItemsOption = Annotated[list[Path] | None, Option(help="A file of the only items to list.")]
+ExcludeOption = Annotated[
+    list[Path] | None, Option(help="A file of items, or of user and item pairs, to leave out.")
+]
+WhereOption = Annotated[
+    list[str] | None, Option(help="List only items with genres=Comedy, year>1990 and so on.")
+]
+MaxPerOption = Annotated[
+    list[str] | None, Option(help="Such as brand=2: at most two items of each brand in a list.")
+]
+ContextOption = Annotated[list[str] | None, Option(help="Such as device=phone.")]
+OutputOption = Annotated[Path | None, Option("--output", help="A .csv or .parquet file to write.")]
 
 
 def recommend(
@@ -31,14 +43,11 @@ def recommend(
         list[str] | None, Option(help="A new user's item, by id or title; repeat it for several.")
     ] = None,
     k: LengthOption = 10,
-    items: Annotated[list[Path] | None, Option(help="A file of the only items to list.")] = None,
-    exclude: Annotated[
-        list[Path] | None, Option(help="A file of items, or of user and item pairs, to leave out.")
-    ] = None,
-    where: Annotated[
-        list[str] | None, Option(help="List only items with genres=Comedy, year>1990 and so on.")
-    ] = None,
-    context: Annotated[list[str] | None, Option(help="Such as device=phone.")] = None,
+    items: ItemsOption = None,
+    exclude: ExcludeOption = None,
+    where: WhereOption = None,
+    max_per: MaxPerOption = None,
+    context: ContextOption = None,
     repeats: Annotated[
         bool | None, Option(help="List items that the user has. Default: as the model was fitted.")
     ] = None,
@@ -47,9 +56,7 @@ def recommend(
         bool, Option("--explain", help="Show what adds most to each score.")
     ] = False,
     model: ModelOption = None,
-    path: Annotated[
-        Path | None, Option("--output", help="A .csv or .parquet file to write.")
-    ] = None,
+    path: OutputOption = None,
     style: FormatOption = None,
 ) -> None:
     """List the best items for users, leaving out all that they have rated.
@@ -78,11 +85,8 @@ def recommend(
             path, [each for paths in (users, ratings, items, exclude) for each in paths or ()]
         )
     with answers.printing_notes() as notes:
-
-        def tables(paths: list[Path] | None, *columns: str) -> list[Any]:
-            return [answers.read_file(each, columns, trained, notes) for each in paths or ()]
-
-        history = [basket] if basket else tables(ratings, "item", "rating")
+        history: list[Any] = answers.read_files(ratings, ("item", "rating"), trained, notes)
+        history += [basket] if basket else []
         ids = as_ids(user, "--user") if user else answers.read_users(users or [], trained, notes)
         if project and not history:
             trained = with_projects_rows(trained, project, None if all_users else ids)
@@ -91,44 +95,99 @@ def recommend(
             users=[VISITOR] if history else service.user_ids if all_users else ids,
             k=k,
             history=history,
-            items=tables(items, "item"),
-            exclude=tables(exclude, "user", "item"),
+            items=answers.read_files(items, ("item",), trained, notes),
+            exclude=answers.read_files(exclude, ("user", "item"), trained, notes),
             where=where,
-            context=answers.parse_context(context or []),
+            max_per=answers.parse_pairs("--max-per", "brand=2", max_per),
+            context=answers.parse_pairs("--context", "device=phone", context),
             repeats=repeats,
             max_repeats=max_repeats,
         )
         layout = ["rank", "item", "title", "score"]
         if path:
-            layout = ["user", "item", "score", "rank"]
+            layout = ["user", "item", "score", "rank", "title"]
         elif len(ids) > 1 or all_users or users:
             layout.insert(0, "user")
         if explain:
             layout.append("because")
-        batches = answers.list_batches(service, request, layout, notes)
-        if path:
-            output.write(batches, path)
-        else:
-            output.show(batches, style)
+        output.deliver(answers.list_batches(service, request, layout, notes), path, style)
 
 
 def similar(
-    item: Annotated[str, Argument(help="An item's id or title.")],
+    item: Annotated[list[str] | None, Argument(help="Items' ids or titles.")] = None,
+    all_items: Annotated[bool, Option("--all-items", help="Every item of the catalogue.")] = False,
     k: LengthOption = 10,
+    items: ItemsOption = None,
+    exclude: Annotated[list[Path] | None, Option(help="A file of items to leave out.")] = None,
+    where: WhereOption = None,
+    max_per: MaxPerOption = None,
     model: ModelOption = None,
+    path: OutputOption = None,
     style: FormatOption = None,
 ) -> None:
-    """List the items most like one item.
+    """List the items most like some items.
 
     \b
     lensfm similar "toy story"
+    lensfm similar --all-items --items in-stock.csv --output similar.parquet
     """
     from lensfm.cli import answers
+    from lensfm.serving.service import Request, Service
+
+    if bool(item) == all_items:
+        raise LensfmError("give either items' ids or titles, or --all-items")
+    if path:
+        output.check_output(path, [*(items or ()), *(exclude or ())])
+    trained = answers.open_model(model, "recommend")[0]
+    with answers.printing_notes() as notes:
+        request = Request(
+            users=[],
+            k=k,
+            items=answers.read_files(items, ("item",), trained, notes),
+            exclude=answers.read_files(exclude, ("item",), trained, notes),
+            where=where,
+            max_per=answers.parse_pairs("--max-per", "brand=2", max_per),
+        )
+        layout = ["rank", "item", "title", "score"]
+        if path or len(item or ()) != 1:
+            layout.insert(0, "similar_to")
+        batches = answers.similar_batches(Service(trained), item or None, request, layout, notes)
+        output.deliver(batches, path, style)
+
+
+def audience(
+    item: Annotated[str, Argument(help="An item's id or title.")],
+    k: LengthOption = 10,
+    context: ContextOption = None,
+    repeats: Annotated[
+        bool | None, Option(help="List users who have the item. Default: as the model was fitted.")
+    ] = None,
+    model: ModelOption = None,
+    path: OutputOption = None,
+    style: FormatOption = None,
+) -> None:
+    """List the users with the highest scores for one item.
+
+    \b
+    lensfm audience "toy story" -k 500 --output mailing.csv
+    """
+    import numpy as np
+
+    from lensfm.cli import answers
+    from lensfm.core.parquet import Labelled
+    from lensfm.serving import by_item
+    from lensfm.serving.current import with_projects_rows
     from lensfm.serving.service import Service
 
-    service = Service(answers.open_model(model, "recommend")[0])
-    with answers.printing_notes() as notes:
-        output.show([answers.similar(service, item, k, notes)], style)
+    if path:
+        output.check_output(path, [])
+    trained, project = answers.open_model(model, "recommend")
+    service = Service(with_projects_rows(trained, project, None) if project else trained)
+    values = answers.parse_pairs("--context", "device=phone", context)
+    ids, scores = by_item.audience(service, service.lookup.find(item), k, values, repeats)
+    places = np.arange(len(ids))
+    batch = {"rank": places + 1, "user": Labelled(places, ids), "score": scores}
+    output.deliver([batch], path, style)
 
 
 def predict(
@@ -149,33 +208,3 @@ def predict(
     service = Service(answers.open_model(model, "predict")[0])
     with answers.printing_notes() as notes:
         output.show([answers.predictions(service, pairs, notes)], style)
-
-
-def export(
-    folder: Annotated[Path, Argument(help="Where to write the files.")] = Path("export"),
-    model: Annotated[
-        str | None, Option(help="The model in params.yaml whose features to take. Default: fm.")
-    ] = None,
-    features: Annotated[str | None, Option(help="Feature groups instead, with commas.")] = None,
-) -> None:
-    """Write the split as CSV tables, and as matrices for libFM and SciPy.
-
-    \b
-    lensfm export --features user,item,genres
-    """
-    from lensfm.core.project import FEATURES, SPLIT, Project
-    from lensfm.data.splits import Split
-    from lensfm.features.encoded import load_features
-    from lensfm.features.export import export_split
-    from lensfm.features.holdout import Holdout
-    from lensfm.features.names import TIME_ORDER_GROUPS
-    from lensfm.models.registry import recommender_of
-
-    project, groups = Project.find(), ["user", "item"]
-    if features:
-        groups = features.split(",")
-    elif model or "fm" in project.models:
-        named = recommender_of(project, model or "fm").features
-        groups = [name for name in named if name not in TIME_ORDER_GROUPS] or groups
-    dataset, split = load_features(project.root / FEATURES), project.section("split", Split)
-    print(export_split(Holdout.load(dataset, split, project.root / SPLIT), groups, folder))

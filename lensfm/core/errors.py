@@ -32,7 +32,7 @@ class Unsupported(LensfmError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """Return a hint to follow "unknown name": the closest known name, or else all of them."""
     known = list(known)
-    listed = ", ".join(known[:30]) + ", ..." * (len(known) > 30)
+    listed = ", ".join(known[:30]) + (", ..." if len(known) > 30 else "")
     close = difflib.get_close_matches(name, known, n=1)
     return f"did you mean {close[0]!r}?" if close else f"choose from {listed}"
 

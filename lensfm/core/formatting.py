@@ -6,6 +6,7 @@ import json
 import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 Columns = Mapping[str, Sequence[Any]]
@@ -71,14 +72,23 @@ def as_markdown(columns: Columns) -> str:
     return "".join("| " + " | ".join(map(_shown, row)) + " |\n" for row in rows)
 
 
-def as_latex(columns: Columns) -> str:
-    """Lay out cells that are already escaped as a LaTeX table, which needs no package."""
-    header, *rows = (
-        " & ".join(map(_shown, row)) + r" \\"
-        for row in (columns, *zip(*columns.values(), strict=True))
-    )
+def as_latex(columns: Columns, headings: Sequence[Sequence[str]] = ()) -> str:
+    """Lay out cells that are already escaped as a LaTeX table, which needs no package.
+
+    `headings` has a group and a name for each column, which then make two rows of headers.
+    """
+    headers: list[Iterable[str]] = [columns]
+    if headings:
+        groups = [(group, len(list(own))) for group, own in groupby(each[0] for each in headings)]
+        spans = [rf"\multicolumn{{{width}}}{{c}}{{{group}}}" for group, width in groups]
+        headers = [spans, [each[1] for each in headings]]
+
+    def lines(rows: Iterable[Iterable[Any]]) -> list[str]:
+        return [" & ".join(map(_shown, row)) + r" \\" for row in rows] + [r"\hline"]
+
     begin = rf"\begin{{tabular}}{{l{'r' * (len(columns) - 1)}}}"
-    return "\n".join([begin, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
+    body = lines(zip(*columns.values(), strict=True))
+    return "\n".join([begin, r"\hline", *lines(headers), *body, r"\end{tabular}", ""])
 
 
 def by_column(rows: Sequence[Mapping[str, Any]]) -> Columns:

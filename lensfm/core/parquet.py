@@ -24,7 +24,7 @@ class Labelled(NamedTuple):
         return [self.labels[code] for code in self.codes.tolist()]
 
 
-# None stands for a column of floats that are all missing.
+# An array of two axes is a column of vectors, and None one of floats that are all missing.
 Columns = Mapping[str, Array | Labelled | None]
 
 
@@ -55,6 +55,8 @@ class _Converter:
 def _numbers(values: Array) -> Any:
     import pyarrow as pa
 
+    if values.ndim == 2:
+        return pa.FixedSizeListArray.from_arrays(_numbers(values.ravel()), values.shape[1])
     buffer = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 

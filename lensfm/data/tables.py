@@ -108,7 +108,7 @@ class Table:
     def require(self, role: str) -> Column:
         column = self.find(role)
         if column is None:
-            names = ", ".join(map(repr, self.names[:8])) + ", ..." * (len(self.names) > 8)
+            names = ", ".join(map(repr, self.names[:8])) + (", ..." if len(self.names) > 8 else "")
             advice = f"give it one row for each rating, with a column named {role}"
             raise LensfmError(
                 f"{self.source} has no {self.roles.get(role) or role} column, only {names}; "

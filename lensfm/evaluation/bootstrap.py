@@ -1,7 +1,7 @@
 """95% intervals by resampling users, since one user's ratings are not independent."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -15,6 +15,7 @@ from lensfm.evaluation.metrics import metric_of
 Key = TypeVar("Key", bound=Hashable)
 
 RESAMPLES = 1000
+SIGNIFICANCE = 0.05
 FEWEST_USERS = 10  # below this, resampling says little
 
 
@@ -24,12 +25,12 @@ class Estimate:
 
     value: float
     draws: Array  # empty if there are too few users
+    users: int = 0  # who have a part in it
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         enough = len(self.draws) and len(other.draws)
-        return Estimate(
-            self.value - other.value, self.draws - other.draws if enough else np.zeros(0)
-        )
+        draws = self.draws - other.draws if enough else np.zeros(0)
+        return Estimate(self.value - other.value, draws, min(self.users, other.users))
 
     @cached_property
     def interval(self) -> tuple[float, float] | None:
@@ -38,6 +39,19 @@ class Estimate:
             return None
         low, high = np.quantile(draws, [0.025, 0.975]).tolist()
         return low, high
+
+    @property
+    def p_value(self) -> float | None:
+        """The two-sided p-value of a difference: a t-test, with the resamples' standard error."""
+        from scipy.special import stdtr
+
+        draws = self.draws[np.isfinite(self.draws)]
+        if not len(draws):
+            return None
+        error = draws.std() * (self.users / (self.users - 1)) ** 0.5
+        if not error:
+            return float(not self.value)
+        return float(2 * stdtr(self.users - 1, -abs(self.value) / error))
 
     @property
     def sign(self) -> int:
@@ -77,9 +91,19 @@ def bootstrap(
     for key, own in statistics.items():
         for name, each in own.items():
             if (value := metric_of(name).value(each)) is not None:
-                enough = np.count_nonzero(metric_of(name).is_counted(each)) >= FEWEST_USERS
-                estimates[key][name] = Estimate(value, draws[key, name] if enough else np.zeros(0))
+                counted = int(np.count_nonzero(metric_of(name).is_counted(each)))
+                own_draws = draws[key, name] if counted >= FEWEST_USERS else np.zeros(0)
+                estimates[key][name] = Estimate(value, own_draws, counted)
     return estimates
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Correct p-values for their number (Holm, 1979). One that is missing stays so."""
+    corrected, highest = list(p_values), 0.0
+    rising = sorted((p, n) for n, p in enumerate(p_values) if p is not None)
+    for place, (p, n) in enumerate(rising):
+        corrected[n] = highest = max(highest, min(1.0, (len(rising) - place) * p))
+    return corrected
 
 
 def verdict(metric: str, difference: Estimate) -> str:

@@ -1,12 +1,13 @@
 """Every metric by name: those of the likelihoods, and those of rankings."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from lensfm.core.arrays import Array
+from lensfm.core.errors import LensfmError, suggest
 from lensfm.interface.likelihoods import LIKELIHOODS, Likelihood
 from lensfm.interface.metric import Metric, Needs
 
@@ -16,7 +17,7 @@ Statistics = dict[str, Array]
 
 def _of_test_items() -> Metric:
     group = "Order of the test items"
-    return Metric(label="NDCG", group=group, needs=Needs.SCORES, is_main=True)
+    return Metric(label="Test-item NDCG", group=group, needs=Needs.SCORES, is_main=True)
 
 
 def _of_lists(label: str, *depends_on: str, is_main: bool = False) -> Metric:
@@ -70,6 +71,21 @@ def label_of(name: str, cutoffs: Mapping[str, int]) -> str:
 def stored_name(name: str, cutoffs: Mapping[str, int]) -> str:
     """Return the name under which a metric is kept: the first cut-off is always spelled `k`."""
     return re.sub(rf"_at_{cutoffs['_at_k']}$", "_at_k", name)
+
+
+def chosen_names(
+    asked: Sequence[str], known: Sequence[str], cutoffs: Mapping[str, int]
+) -> list[str]:
+    """Return the stored names of the metrics that were asked for, and refuse an unknown one."""
+    names = [stored_name(name, cutoffs) for name in asked]
+    for name in (name for name in names if name not in known):
+        raise LensfmError(f"no model has the metric {name!r}; {suggest(name, known)}")
+    return names
+
+
+def is_main(name: str) -> bool:
+    """Tell whether a terminal's table, which has room for few metrics, shows this one."""
+    return name in METRICS and METRICS[name].is_main
 
 
 def names_at(cutoffs: Mapping[str, int]) -> list[str]:

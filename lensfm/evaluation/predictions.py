@@ -20,6 +20,8 @@ from lensfm.topn.ranking import Candidates, RankedBatch, Ranker, ranked_batches
 class CatalogResults:
     statistics: Statistics
     coverage: float
+    top: Array  # [users, k]: the lists that were judged
+    top_scores: Array  # with -inf where a list is short
 
 
 class Predictions:
@@ -59,7 +61,7 @@ class Predictions:
         users, relevant = test.catalog_users, test.relevant
         queries, covered = model.queries(test.model_rows[users]), np.zeros(len(model.items), bool)
 
-        def judge(batch: RankedBatch) -> Statistics:
+        def judge(batch: RankedBatch) -> tuple[Statistics, Array, Array]:
             own, first = users[batch.rows], slice(cutoffs["_at_k"])
             covered[batch.top[:, first][batch.top_scores[:, first] > -np.inf]] = True
             lists = batch.top, batch.top_scores
@@ -67,11 +69,12 @@ class Predictions:
             if test.settings.repeats:
                 had = queries.history.items.take(batch.rows)
                 found |= test.judge_discoveries(own, batch.scores, relevant.take(own), had)
-            return found
+            return found, *lists
 
         ranker = Ranker(model, queries, max(cutoffs.values()), Candidates(test.settings.repeats))
-        statistics = test.for_all_users(list(ranked_batches(ranker, judge)))
-        return CatalogResults(statistics, float(covered.mean()))
+        parts, top, top_scores = zip(*ranked_batches(ranker, judge), strict=True)
+        lists = np.concatenate(top), np.concatenate(top_scores)
+        return CatalogResults(test.for_all_users(parts), float(covered.mean()), *lists)
 
     @cached_property
     def is_fallback(self) -> Array:

@@ -1,4 +1,4 @@
-"""One model's results on disk: its predictions, and all that reports and comparisons need."""
+"""One model's results on disk: all that reports and comparisons need."""
 
 import hashlib
 import json
@@ -10,14 +10,13 @@ import numpy as np
 
 from lensfm.core.bundle import fields_of, read_bundle, write_bundle
 from lensfm.core.errors import LensfmError
-from lensfm.core.parquet import Labelled, write_parquet
 from lensfm.evaluation import diagnostics
 from lensfm.evaluation.metrics import METRICS, Statistics, default_metric, value_of
 from lensfm.evaluation.predictions import Predictions
 from lensfm.features.holdout import Holdout
 from lensfm.interface.metric import Needs
 
-INDEX, PREDICTIONS = "scores.json", "predictions.parquet"
+INDEX = "scores.json"
 
 
 @dataclass(frozen=True)
@@ -71,10 +70,9 @@ def _notes(found: Predictions) -> list[str]:
         reason = "the data is an event log" if test.is_log else "all training ratings are equal"
         notes.append(f"RMSE, MAE and the NDCG of each user's test items are absent: {reason}")
     if not test.n_relevant.any():
-        notes.append(
-            f"no test row is relevant: it needs a rating of {test.threshold:g} or more"
-            + ", and an item that is new to its user" * (not test.settings.repeats)
-        )
+        also = "" if test.settings.repeats else ", and an item that is new to its user"
+        needs = f"a rating of {test.threshold:g} or more{also}"
+        notes.append(f"no test row is relevant: it needs {needs}")
     if len(test.catalog_users) < len(test.model_rows):
         notes.append(
             f"the catalogue metrics are of a sample of {len(test.catalog_users):,} "
@@ -130,18 +128,3 @@ def fingerprint(holdout: Holdout) -> str:
         digest.update(json.dumps(ids).encode())
         digest.update(np.cumsum(present, dtype=np.int32)[own].tobytes())
     return digest.hexdigest()
-
-
-def write_predictions(found: Predictions, folder: Path) -> None:
-    """Write each test row with its score and prediction, as Parquet."""
-    rows, dataset = found.test.holdout.test, found.test.holdout.dataset
-    columns: dict[str, Any] = {
-        "user": Labelled(rows.user, dataset.users.ids),
-        "item": Labelled(rows.item, dataset.items.ids),
-        "label" if dataset.has_labels else "rating": rows.value,
-        "score": found.score,
-        "prediction": found.prediction if found.errors else None,
-    }
-    for side in dataset.reading.absent:
-        del columns[side]
-    write_parquet([columns], folder / PREDICTIONS)

@@ -17,10 +17,10 @@ class Results:
     scores: Mapping[str, Scores]
 
 
-def _flat(params: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flat_params(params: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in params.items():
         if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from flat_params(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
 
@@ -39,7 +39,7 @@ def _why_not_comparable(metric: str, before: Scores, after: Scores) -> str | Non
 
 def compare(a: Results, b: Results) -> dict[str, Any]:
     """Return the params that differ, and each metric's difference with its paired interval."""
-    old, new = dict(_flat(a.params)), dict(_flat(b.params))
+    old, new = dict(flat_params(a.params)), dict(flat_params(b.params))
     models = [model for model in a.scores if model in b.scores]
     paired = len({each.test_rows for side in (a, b) for each in side.scores.values()} - {""}) <= 1
     rows = []

@@ -29,6 +29,7 @@ from lensfm.core.version import code_hash
 from lensfm.data.splits import Split
 from lensfm.evaluation.metrics import default_metric, metric_of, names_at, stored_name
 from lensfm.evaluation.settings import Evaluation
+from lensfm.experiments.grid import Grid
 from lensfm.experiments.jobs import Job, Runner, read_features, runner
 from lensfm.features.encoded import EncodedDataset
 from lensfm.features.holdout import Holdout
@@ -92,7 +93,7 @@ def tune(
         project.root / TRIALS / _journal_name(job, tuning, training, plugins), metric
     )
     with runner(training, scheduler, plugins) as run:
-        return metric, *_search(run, job, space, tuning, study)
+        return metric, *_search(run, job, space, tuning, study, recommender.model_dump())
 
 
 def _with_params(recommender: Recommender, params: Mapping[str, Any]) -> Recommender:
@@ -162,17 +163,27 @@ def command_for(trial: Trial, model: str, entry: Mapping[str, Any]) -> str:
 
 
 def _search(
-    run: Runner, job: Job, space: dict[str, BaseDistribution], tuning: Tuning, study: optuna.Study
+    run: Runner,
+    job: Job,
+    space: dict[str, BaseDistribution],
+    tuning: Tuning,
+    study: optuna.Study,
+    settings: dict[str, Any],
 ) -> tuple[Trial, Trial]:
     """Run the trials that the study lacks, and return the job's own trial and the best."""
     assert job.metric
+    if grid := Grid.of(space, settings):
+        tuning = tuning.model_copy(update={"trials": min(tuning.trials, grid.n_trials)})
     minimizes = metric_of(job.metric).lower_is_better
     diverged = float("inf") if minimizes else float("-inf")
     if study.trials:
         log.info("resuming after %d trials", min(len(study.trials), tuning.trials))
     while (done := len(study.trials)) < tuning.trials:
         first = done - done % tuning.batch
-        batch = _propose(study, first, space, tuning)[done - first : tuning.trials - first]
+        batch = _propose(study, first, space, tuning)[: tuning.trials - first]
+        if grid:
+            batch = grid.without_repeats(batch, [trial.params for trial in study.trials[:first]])
+        batch = batch[done - first :]
         results = run([replace(job, entry=job.entry | params) for params in batch])
         for number, (params, result) in enumerate(zip(batch, results, strict=True), done + 1):
             value, distributions = result.get(job.metric, diverged), space if params else {}

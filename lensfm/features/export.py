@@ -39,7 +39,7 @@ def export_split(holdout: Holdout, groups: Sequence[str], folder: Path) -> str:
             np.save(draft / f"{name}_ratings.npy", ratings.value)
             _write_libfm(matrix, ratings.value, draft / f"{name}.libfm")
         write_text(draft / "catalog.csv", as_csv({"item": training.items.ids}))
-        value = "weight" if training.is_log else "rating"
+        value = "weight" if training.is_log else "label" if training.has_labels else "rating"
         rows = training.ratings if training.lacks_ratings else train.features.ratings
         _write_table(training, rows, value, draft / "train.csv")
         _write_table(dataset, holdout.test, value, draft / "test.csv")
@@ -62,6 +62,8 @@ def _write_table(dataset: EncodedDataset, rows: Interactions, value: str, path: 
         "item": labelled(rows.item, dataset.items.ids),
         value: rows.value,
     }
+    for side in dataset.reading.absent:
+        del columns[side]
     if rows.timestamp is not None:
         columns["timestamp"] = rows.timestamp
     for name, labels in dataset.contexts.items():

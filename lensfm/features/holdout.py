@@ -44,7 +44,9 @@ class Holdout:
             by_row=dataset.has_labels,
         )
         if not (parts.train.any() and parts.test.any()):
-            each = " for each user" * (split.kind in ("user_temporal", "user_random", "last"))
+            each = (
+                " for each user" if split.kind in ("user_temporal", "user_random", "last") else ""
+            )
             raise TooFewRows(
                 f"too few ratings ({len(dataset.ratings):,}){each}: "
                 f"the split leaves no {'test' if parts.train.any() else 'training'} rows"

@@ -60,6 +60,11 @@ class Metric:
         value = float(self.resampler([statistics])(weights)[0, 0])
         return value if np.isfinite(value) else None
 
+    def by_user(self, statistics: Array) -> Array | None:
+        """Return each user's own value, with NaN for one without; or None if users have none."""
+        with np.errstate(invalid="ignore"):
+            return self.finish(statistics[0] / statistics[1])
+
     def best(self, values: Iterable[float]) -> float:
         return min(values) if self.lower_is_better else max(values)
 
@@ -106,3 +111,6 @@ class AreaUnderCurve(Metric):
 
     def is_counted(self, statistics: Array) -> Array:
         return np.asarray(statistics[1] + statistics[3] > 0)
+
+    def by_user(self, statistics: Array) -> None:
+        return None

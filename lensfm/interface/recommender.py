@@ -54,7 +54,7 @@ class Recommender(Settings):
 
     def check(self, dataset: EncodedDataset) -> None:
         """Refuse, before any fit, settings that can't work on this dataset."""
-        if self.features:
+        if self.features and not (dataset.lacks_pairs and self.why_not(dataset)):
             self.check_features(select_features(self.features, dataset))
 
     def check_features(self, selection: Selection) -> None:

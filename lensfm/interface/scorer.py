@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from lensfm.core.arrays import UNKNOWN, Array, Csr
+from lensfm.core.arrays import UNKNOWN, Array, Csr, dot
 from lensfm.core.bundle import fields_of
 from lensfm.core.errors import LensfmError, Unsupported
 from lensfm.core.threads import parallel_map, serial_blas, slices
@@ -70,7 +70,25 @@ class Scorer:
 
     def similar_items(self, item: int) -> Array:
         """Return every item's similarity to this one, with NaN where it can't tell."""
-        raise Unsupported("this model can't tell which items are alike")
+        if self.item_factors is None:
+            raise Unsupported("this model can't tell which items are alike")
+        return np.asarray(self.similarities(np.array([item]))[0])
+
+    @property
+    def item_factors(self) -> Array | None:
+        """The [items, factors] whose cosines say which items are alike, if it has such."""
+        return None
+
+    def similarities(self, items: Array) -> Array:
+        """Return `similar_items` of several items, as [these, items up to the last one known]."""
+        if (vectors := self.item_factors) is None:
+            return np.array([self.similar_items(item) for item in items.tolist()], np.float32)
+        if not vectors.shape[1]:
+            raise Unsupported("this model has no factors, so it can't tell which items are alike")
+        with np.errstate(invalid="ignore", divide="ignore"):
+            inverse_lengths = 1 / np.sqrt(dot(vectors, vectors))
+            cosines = (vectors[items] * inverse_lengths[items, None]) @ vectors.T
+            return np.asarray(np.multiply(cosines, inverse_lengths, out=cosines))
 
     def explain(self, query: Queries, item: int) -> list[Contribution]:
         """Return terms that sum to one item's score for one query."""
@@ -121,15 +139,6 @@ def predict_by_query(
     return out
 
 
-def cosines(vectors: Array, item: int) -> Array:
-    """Return the cosine of each row of [items, factors] with one row; NaN for a row of zeros."""
-    if not vectors.shape[1]:
-        raise Unsupported("this model has no factors, so it can't tell which items are alike")
-    lengths = np.sqrt(np.einsum("nk,nk->n", vectors, vectors))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.asarray(np.einsum("nk,k->n", vectors, vectors[item]) / lengths / lengths[item])
-
-
 @dataclass(frozen=True)
 class FoldedByHistory(Scorer):
     """A scorer with users that it was not fitted on. It may read their histories, not `user`."""
@@ -152,8 +161,8 @@ class FoldedByHistory(Scorer):
     def explain(self, query: Queries, item: int) -> list[Contribution]:
         return self.inner.explain(replace(query, unfitted_rows=self.rows), item)
 
-    def similar_items(self, item: int) -> Array:
-        return self.inner.similar_items(item)
+    def similarities(self, items: Array) -> Array:
+        return self.inner.similarities(items)
 
     def fold_in(self, new: NewUsers) -> Scorer:
         return replace(self, rows=np.union1d(self.rows, new.rows))

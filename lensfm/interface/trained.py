@@ -135,6 +135,10 @@ class TrainedModel:
         """Turn scores into what the likelihood predicts. Scores that only rank stay as they are."""
         return self.likelihood.predictions(scores, self.scale) if self.likelihood else scores
 
+    def listed_scores(self, scores: Array) -> Array:
+        """Return what a list shows: probabilities for a click model, and else the scores."""
+        return self.predictions(scores) if self.reading.has_labels else scores
+
     def fold_in(
         self, users: Entities, ratings: Interactions, with_sessions: bool = True
     ) -> "TrainedModel":

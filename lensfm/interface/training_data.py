@@ -148,7 +148,7 @@ class TrainingData:
         dataset, times = self.dataset, self.dataset.ratings.timestamp
         if dataset.has_labels:  # a user has had only what they clicked
             rows = replace(dataset.ratings, context={})
-            clicks = rows.take((rows.value > 0) & (not dataset.lacks_pairs))
+            clicks = rows.take(slice(0) if dataset.lacks_pairs else rows.value > 0)
             histories = Histories.in_time_order(clicks, self.n_users, self.split.tie_seed)
         elif in_time_order:
             histories = self.histories

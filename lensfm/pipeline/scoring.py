@@ -5,8 +5,9 @@ from pathlib import Path
 from lensfm.core.errors import error_context
 from lensfm.evaluation.diagnostics import random_order
 from lensfm.evaluation.predictions import Predictions
-from lensfm.evaluation.scores import Scores, score_model, values_of, write_predictions, write_scores
+from lensfm.evaluation.scores import Scores, score_model, values_of, write_scores
 from lensfm.evaluation.settings import Evaluation
+from lensfm.evaluation.tables import write_tables
 from lensfm.evaluation.testset import TestSet
 from lensfm.features.holdout import Holdout
 from lensfm.interface.training_data import TrainingData
@@ -27,8 +28,9 @@ def evaluate_saved(
             write_scores(Scores(name, {"not_applicable": error.reason}), folder)
             return
         found = Predictions(model, TestSet(holdout, model, settings))
-        write_scores(score_model(name, found), folder)
-        write_predictions(found, folder)
+        scores = score_model(name, found)
+        write_scores(scores, folder)
+        write_tables(found, scores.per_user, folder)
 
 
 def evaluate_baselines(holdout: Holdout, settings: Evaluation, folder: Path) -> None:

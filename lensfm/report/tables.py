@@ -4,16 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lensfm.core import formatting
-from lensfm.core.errors import LensfmError, suggest
-from lensfm.evaluation.metrics import METRICS, metric_of, stored_name
+from lensfm.evaluation.metrics import chosen_names, is_main, metric_of
 
 # For each row's label and each metric: its value, the ends of its interval, and whether it is best.
 Cells = dict[str, dict[str, dict[str, Any]]]
-
-
-def is_main(name: str) -> bool:
-    """Tell whether a terminal's table, which has room for few metrics, shows this one."""
-    return name in METRICS and METRICS[name].is_main
 
 
 def _cells(
@@ -30,11 +24,9 @@ def _cells(
     }
     known = list(dict.fromkeys(name for own in results["models"].values() for name in own))
     known.sort(key=lambda name: not metric_of(name).lower_is_better)
-    if "origin" in results:
-        metrics = [stored_name(name, results["origin"]["cutoffs"]) for name in metrics]
-    for name in set(metrics) - set(known):
-        raise LensfmError(f"no model has the metric {name!r}; {suggest(name, known)}")
-    names = list(metrics) or [name for name in known if is_main(name) or not only_main]
+    cutoffs = results.get("origin", {}).get("cutoffs", {"_at_k": 0})
+    names = chosen_names(metrics, known, cutoffs)
+    names = names or [name for name in known if is_main(name) or not only_main]
     best = {
         name: metric_of(name).best(own[name]["value"] for own in rows.values() if name in own)
         for name in names

@@ -1,6 +1,6 @@
 """Which items a request allows: for everyone, and for each of its users."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,9 +9,11 @@ from lensfm.core.arrays import UNKNOWN, Array, Csr
 from lensfm.core.errors import LensfmError
 from lensfm.core.notes import Note
 from lensfm.features.encoded import codes_of
+from lensfm.features.entities import Entities
 from lensfm.interface.trained import TrainedModel
 from lensfm.serving.arguments import as_ids, as_table, is_table
-from lensfm.serving.lookup import Conditions, ItemLookup
+from lensfm.serving.lookup import Conditions, ItemLookup, item_attribute
+from lensfm.topn.caps import Cap
 
 if TYPE_CHECKING:
     from lensfm.data.tables import Column, Table
@@ -101,6 +103,19 @@ def read_candidates(
     if not (allowed := np.all(masks, axis=0)).any():
         raise LensfmError("there are no candidates: no item of the model meets all that was asked")
     return np.asarray(allowed), pairs
+
+
+def read_caps(items: Entities, max_per: Mapping[str, Any] | None) -> list[Cap]:
+    """Return the caps of a mapping from an attribute's name to the most items for each value."""
+    caps = []
+    for name, most in (max_per or {}).items():
+        attribute = item_attribute(items, name)
+        if attribute.is_content:
+            raise LensfmError(f"{name!r} is a text or a vector, so it has no values to cap")
+        if not str(most).isdecimal() or int(most) < 1:
+            raise LensfmError(f"the cap on {name!r} is {most!r}: should be a whole number from 1")
+        caps.append(Cap(attribute.matrix, int(most)))
+    return caps
 
 
 def _pairs_to_exclude(

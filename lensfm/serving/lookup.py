@@ -57,7 +57,8 @@ class ItemLookup:
         listed = ", ".join(f"{self.items.titles[n]!r} (id {self.items.ids[n]})" for n in rows)
         if several:
             return f"{text!r} matches several items; give the year or id of one: {listed}"
-        return f"no item has the id or title {text!r}" + f"; did you mean {listed}?" * bool(rows)
+        hint = f"; did you mean {listed}?" if rows else ""
+        return f"no item has the id or title {text!r}{hint}"
 
     def rows_of(self, names: list[str]) -> Array:
         """Return the row of each id, or else of a title that is no number, or UNKNOWN."""
@@ -77,13 +78,17 @@ class ItemLookup:
             parsed = [Condition.parse(each) for each in as_list(conditions)]
         mask = np.ones(len(self.items), bool)
         for condition in parsed:
-            attribute = self.items.attribute(feature_name(condition.name))
-            if attribute is None:
-                names = [each.name for each in self.items.attributes]
-                hint = suggest(condition.name, names) if names else "they have none"
-                raise LensfmError(f"the items have no attribute {condition.name!r}; {hint}")
-            mask &= _meets(attribute, condition)
+            mask &= _meets(item_attribute(self.items, condition.name), condition)
         return mask
+
+
+def item_attribute(items: Entities, name: str) -> Attribute:
+    """Return the attribute that a request names, or raise an error with suggestions."""
+    if attribute := items.attribute(feature_name(name)):
+        return attribute
+    names = [each.name for each in items.attributes]
+    hint = suggest(name, names) if names else "they have none"
+    raise LensfmError(f"the items have no attribute {name!r}; {hint}")
 
 
 def _meets(attribute: Attribute, condition: Condition) -> Array:

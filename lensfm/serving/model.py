@@ -16,10 +16,11 @@ from lensfm.data.ids import are_integers, as_id
 from lensfm.interface.scorer import query_batches
 from lensfm.interface.trained import TrainedModel
 from lensfm.models.store import save_model
+from lensfm.serving import by_item
 from lensfm.serving.arguments import as_ids, as_list, as_table, is_table
 from lensfm.serving.lookup import Conditions
 from lensfm.serving.service import VISITOR, Request, Service
-from lensfm.topn.lists import similar_items
+from lensfm.topn.lists import Recommendations
 from lensfm.topn.ranking import item_scores
 
 if TYPE_CHECKING:
@@ -101,15 +102,17 @@ class Model:
         context: Mapping[str, Any] | None = None,
         repeats: bool | None = None,
         max_repeats: int | None = None,
+        max_per: Mapping[str, int] | None = None,
+        titles: bool = False,
     ) -> "pd.DataFrame":
         """Return each user's best k items, as user, item, score and rank.
 
         A visitor is given by their `history`, as items or a table of ratings, and `attributes`.
         `items` are the only candidates, and `where` chooses candidates by attribute. `exclude` is
         items, or a DataFrame of (user, item) pairs. `repeats` allows the user's own items; by
-        default it is as in the fit. `max_repeats` allows so many of them in a list.
+        default it is as in the fit. `max_repeats` allows so many of them in a list, and
+        `max_per` so many items for each value of an attribute. `titles` adds a column of those.
         """
-        import pandas as pd
 
         has_users = "user" not in self.trained.reading.absent
         if has_users and users is None and history is None and not attributes:
@@ -126,12 +129,24 @@ class Model:
             context=context,
             repeats=repeats,
             max_repeats=max_repeats,
+            max_per=max_per,
         )
         with warning_of_notes() as notes:
             batches = list(self._service.lists(request, self._service.ask(request, notes), notes))
+        return self._as_frame("user", given, batches, titles)
+
+    def _as_frame(
+        self, name: str, owners: "pd.Index", batches: list[Recommendations], titles: bool
+    ) -> "pd.DataFrame":
+        """Join batches of lists, with each list's owner in a first column of this name."""
+        import pandas as pd
+
         query, item, score, rank, _ = map(np.concatenate, zip(*batches, strict=True))
-        columns = {"user": given.take(query), "item": self.items.take(item), "score": score}
-        return pd.DataFrame(columns | {"rank": rank}, copy=False)
+        columns = {name: owners.take(query), "item": self.items.take(item)}
+        columns |= {"score": score, "rank": rank}
+        if titles:
+            columns["title"] = [self.trained.items.titles[row] for row in item.tolist()]
+        return pd.DataFrame(columns, copy=False)
 
     def _as_users(self, users: Any) -> "pd.Index":
         """Return one user, several, or a table's, as an index with the ids as they were given."""
@@ -160,13 +175,59 @@ class Model:
             parallel_map(fill, query_batches(len(given), n_items))
         return pd.DataFrame(matrix, given.rename("user"), self.items, copy=False)
 
-    def similar(self, item: Any, k: int = 10) -> "pd.DataFrame":
-        """Return the k items most like the one of this id or title, as item, score and rank."""
+    def similar(
+        self,
+        item: Any = None,
+        k: int = 10,
+        items: Any = None,
+        exclude: Any = None,
+        *,
+        where: Conditions | None = None,
+        max_per: Mapping[str, int] | None = None,
+        titles: bool = False,
+    ) -> "pd.DataFrame":
+        """Return the k items most like the one of this id or title, as item, score and rank.
+
+        For a list of items, or by default for all, a first column `similar_to` says which list a
+        row is in. The other arguments are those of `recommend`.
+        """
+
+        rows = by_item.find_items(self._service, None if item is None else list(as_list(item)))
+        request = Request(
+            users=[],
+            k=k,
+            items=_none_or_one(items),
+            exclude=_none_or_one(exclude),
+            where=where,
+            max_per=max_per,
+        )
+        with warning_of_notes() as notes:
+            batches = list(by_item.similar_lists(self._service, rows, request, notes))
+        lists = self._as_frame("similar_to", self.items.take(rows), batches, titles)
+        return lists.drop(columns="similar_to") if np.isscalar(item) else lists
+
+    def audience(
+        self,
+        item: Any,
+        k: int = 10,
+        *,
+        context: Mapping[str, Any] | None = None,
+        repeats: bool | None = None,
+    ) -> "pd.DataFrame":
+        """Return the k users with the highest scores for an item, as user, score and rank."""
         import pandas as pd
 
-        rows, scores = similar_items(self.trained, self._service.lookup.find(item), k)
-        ranks = np.arange(1, len(rows) + 1)
-        return pd.DataFrame({"item": self.items.take(rows), "score": scores, "rank": ranks})
+        row = self._service.lookup.find(item)
+        ids, scores = by_item.audience(self._service, row, k, context, repeats)
+        users = _as_index(ids, self.trained.users.integer_ids, "user")
+        return pd.DataFrame({"user": users, "score": scores, "rank": np.arange(len(ids)) + 1})
+
+    def vectors(self) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+        """Return the users' and the items' vectors by id. Their inner products are the scores."""
+        import pandas as pd
+
+        users, items = by_item.vectors(self.trained)
+        return pd.DataFrame(users, self.users[: len(users)]), pd.DataFrame(items, self.items)
 
     def explain(
         self, user: Any, item: Any, context: Mapping[str, Any] | None = None

@@ -26,7 +26,7 @@ from lensfm.interface.queries import Queries
 from lensfm.interface.scorer import Contribution
 from lensfm.interface.trained import OtherRows, TrainedModel
 from lensfm.serving.arguments import as_ids, as_table, is_table, read_context_values
-from lensfm.serving.candidates import UserItems, by_user, read_candidates
+from lensfm.serving.candidates import UserItems, by_user, read_candidates, read_caps
 from lensfm.serving.lookup import Conditions, ItemLookup
 from lensfm.topn.lists import Recommendations, recommend
 from lensfm.topn.ranking import Candidates
@@ -48,6 +48,7 @@ class Request:
     context: Mapping[str, Any] | None = None
     repeats: bool | None = None  # by default, as the model was fitted
     max_repeats: int | None = None
+    max_per: Mapping[str, Any] | None = None  # the most items for each value of an attribute
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class Service:
                 model, request.users, ratings, not any(map(is_table, request.history))
             )
         else:
-            model = self._with_unfitted_users(request.users)
+            model = self.with_unfitted_users(request.users)
         context = read_context_values(model, request.context, len(request.users))
         ids = [ANYONE] * len(request.users) if "user" in model.reading.absent else request.users
         return Asked(model, model.queries(model.users.rows_of(ids), context))
@@ -134,12 +135,12 @@ class Service:
         if model.baskets:
             own = model.index.histories.items.take(model.users.rows_of(model.baskets))
             left_out.append(UserItems(model.baskets, own.entry_rows, own.indices))
-        candidates = Candidates(repeats, allowed, by_user(left_out, ids), request.max_repeats)
+        caps = read_caps(model.items, request.max_per)
+        candidates = Candidates(repeats, allowed, by_user(left_out, ids), request.max_repeats, caps)
         fallbacks = []
         for batch in recommend(model, asked.queries, request.k, candidates):
             fallbacks.append(batch.fallbacks)
-            is_click = model.reading.has_labels and model.likelihood
-            yield batch._replace(score=model.predictions(batch.score)) if is_click else batch
+            yield batch._replace(score=model.listed_scores(batch.score))
         if len(found := np.concatenate(fallbacks)):
             first = ids[found[0]]
             who = (
@@ -246,7 +247,7 @@ class Service:
         is_binary = model.is_log and model.scale == (1, 1)
         return replace(rows, value=np.ones(len(rows))) if is_binary else rows
 
-    def _with_unfitted_users(self, ids: list[str]) -> TrainedModel:
+    def with_unfitted_users(self, ids: list[str]) -> TrainedModel:
         """Fold in those of these users who have only rows that the model was not fitted on."""
         model, others = self.model, self.model.other_rows
         if others is None:

@@ -1,4 +1,4 @@
-"""Each user's best items, and the items most like one item."""
+"""Each user's best items, the items most like each item, and an item's best users."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,11 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from lensfm.core.arrays import Array
-from lensfm.core.errors import LensfmError
+from lensfm.core.threads import slices
+from lensfm.data.interactions import Interactions
 from lensfm.interface.queries import Queries
+from lensfm.interface.scorer import query_batches
 from lensfm.interface.trained import TrainedModel
 from lensfm.topn.pruning import pruned_batches
-from lensfm.topn.ranking import Candidates, Ranker, TopItems, check_length, ranked_batches
+from lensfm.topn.ranking import (
+    Candidates,
+    Ranker,
+    TopItems,
+    check_length,
+    map_batches,
+    ranked_batches,
+)
 
 
 class Recommendations(NamedTuple):
@@ -42,12 +51,39 @@ def recommend(
         yield Recommendations(none, none, np.zeros(0), none, none)
 
 
-def similar_items(model: TrainedModel, item: int, k: int) -> tuple[Array, Array]:
-    """Return the k other items that are most like this one, and their similarities."""
+def similar_items(
+    model: TrainedModel, items: Array, k: int, candidates: Candidates
+) -> Iterator[Recommendations]:
+    """Yield the k others that are most like each of these items. `query` counts through them."""
     check_length(k)
-    similarity = model.scorer.similar_items(item)
-    others = np.flatnonzero(~np.isnan(similarity) & (np.arange(len(similarity)) != item))
-    if not len(others):
-        raise LensfmError(f"the model knows nothing about item {model.items.ids[item]!r}")
-    best = others[np.argsort(-similarity[others], kind="stable")[:k]]
-    return best, similarity[best].astype(float)
+    n_items = len(model.items)
+
+    def work(rows: Array) -> Recommendations:
+        known = model.scorer.similarities(items[rows])
+        scores = np.full((len(rows), n_items), -np.inf, np.float32)
+        np.fmax(known, -np.inf, out=scores[:, : known.shape[1]])  # which turns NaN into -inf
+        scores[np.arange(len(rows)), items[rows]] = -np.inf
+        is_unknown = scores.max(axis=1) == -np.inf
+        return _as_rows(TopItems(rows, *candidates.best(scores, k), is_unknown))
+
+    return map_batches(work, query_batches(len(items), n_items))
+
+
+def best_users(
+    model: TrainedModel, item: int, k: int, allowed: Array, context: dict[str, Array]
+) -> tuple[Array, Array]:
+    """Return the k allowed users with the highest scores for an item, and those scores.
+
+    Users about whom the model knows nothing are left out, since they would all tie.
+    """
+    check_length(k)
+    users = np.flatnonzero(allowed)
+    served = [model.can_personalize(model.queries(users[p])) for p in slices(len(users), 1 << 14)]
+    users = users[np.concatenate([np.zeros(0, bool), *served])]
+    if not len(users):
+        return users, np.zeros(0)
+    codes = {name: np.full(len(users), code[0]) for name, code in context.items()}
+    rows = Interactions(users, np.full(len(users), item), np.zeros(len(users)), None, codes)
+    scores = model.scorer.predict(model.pairs(rows))
+    best = np.argsort(-scores, kind="stable")[:k]
+    return users[best], scores[best]

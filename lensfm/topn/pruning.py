@@ -85,7 +85,7 @@ def pruned_batches(ranker: Ranker) -> Iterator[TopItems] | None:
     sizes = [n_items // divisor for divisor in SHORTLIST_DIVISORS]
     if len(queries) < FEWEST_TO_PRUNE or sizes[0] < max(SHORTEST, 8 * k) or len(candidates) < k:
         return None
-    if ranker.candidates.max_repeats is not None:
+    if ranker.candidates.is_capped:
         return None
     with serial_blas():
         sample = scorer.as_product(queries.take(slice(None, None, len(queries) // 200)))

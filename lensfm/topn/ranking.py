@@ -1,19 +1,20 @@
 """Ranking the whole catalogue for batches of users, with one fallback for unknown users."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
-from lensfm.core.arrays import Array, Csr, rank_in_group, stable_order
+from lensfm.core.arrays import Array, Csr, stable_order
 from lensfm.core.errors import LensfmError
 from lensfm.core.progress import progress
 from lensfm.core.threads import parallel_map, serial_blas, slices, thread_count
 from lensfm.interface.queries import Queries
 from lensfm.interface.scorer import query_batches
 from lensfm.interface.trained import TrainedModel
+from lensfm.topn.caps import Cap, capped_top_k
 
 Result = TypeVar("Result")
 
@@ -28,6 +29,23 @@ class Candidates:
     allowed: Array | None = None  # a mask over the items, for all users
     excluded: Csr | None = None  # further items to leave out, with a row for each query
     max_repeats: int | None = None  # the most of a user's own items in a list
+    caps: Sequence[Cap] = ()
+
+    @property
+    def is_capped(self) -> bool:
+        return bool(self.caps) or (self.repeats and self.max_repeats is not None)
+
+    def best(self, scores: Array, k: int, own: Csr | None = None) -> tuple[Array, Array]:
+        """Return each row's best allowed columns and their scores, which it may overwrite."""
+        if self.allowed is not None:
+            np.minimum(scores, self._ceiling, out=scores)
+        if self.is_capped:
+            return capped_top_k(scores, min(k, scores.shape[1]), self.caps, own, self.max_repeats)
+        return top_k(scores, min(k, scores.shape[1]))
+
+    @cached_property
+    def _ceiling(self) -> Array:
+        return np.where(np.asarray(self.allowed), np.inf, -np.inf).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -71,11 +89,6 @@ class Ranker:
     def __post_init__(self) -> None:
         check_length(self.k)
 
-    @cached_property
-    def _ceiling(self) -> Array | None:
-        allowed = self.candidates.allowed
-        return None if allowed is None else np.where(allowed, np.inf, -np.inf).astype(np.float32)
-
     def left_out(self, rows: Array) -> Iterator[Csr]:
         """Yield the items that these queries may not get: their own, and the excluded ones."""
         if not self.candidates.repeats:
@@ -93,13 +106,10 @@ class Ranker:
         is_fallback = ~model.can_personalize(own)
         if is_fallback.any():
             scores[is_fallback] = model.fallback
-        if self._ceiling is not None:
-            np.minimum(scores, self._ceiling, out=scores)
         for items in self.left_out(rows):
             leave_out(scores, items)
-        if self.candidates.repeats and self.candidates.max_repeats is not None:
-            _keep_best(scores, own.history.distinct().items, self.candidates.max_repeats)
-        return RankedBatch(rows, *top_k(scores, min(self.k, own.n_items)), is_fallback, scores)
+        had = None if self.candidates.max_repeats is None else own.history.distinct().items
+        return RankedBatch(rows, *self.candidates.best(scores, self.k, had), is_fallback, scores)
 
 
 def ranked_batches(ranker: Ranker, use: Callable[[RankedBatch], Result]) -> Iterator[Result]:
@@ -122,13 +132,6 @@ def leave_out(scores: Array, items: Csr) -> None:
     cells = np.repeat(np.arange(0, scores.size, scores.shape[1]), items.sizes)
     cells += items.indices
     scores.ravel()[cells] = -np.inf
-
-
-def _keep_best(scores: Array, items: Csr, count: int) -> None:
-    """Leave out all of each row's items but the best few."""
-    row = items.entry_rows
-    place = rank_in_group(row, np.lexsort((items.indices, -scores[row, items.indices])))
-    leave_out(scores, items.keep(place >= count))
 
 
 def top_k(scores: Array, k: int) -> tuple[Array, Array]:

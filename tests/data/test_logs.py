@@ -50,7 +50,7 @@ def test_an_unused_column_of_two_labels_stops_a_log(tmp_path, name, values):
     with pytest.raises(LensfmError, match="would count as a positive event") as caught:
         read_files(tmp_path, files)
     sizes = [len(read_files(tmp_path, files, **each).ratings) for each in pasted(caught.value)]
-    assert sizes[:2] == [1, 2]
+    assert sizes[:3] == [2, 1, 2]  # as impressions, as the positive rows, and as they are
 
 
 def test_lists_of_items_by_user_with_their_test_table(tmp_path):

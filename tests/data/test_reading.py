@@ -94,7 +94,7 @@ FAULTS = {
     "is empty": "\n \n",
     "has no rows": "user,item,rating\n",
     "no item column": "user,rating\n1,2\n",
-    "'my_score' may be one.*`columns: {rating: my_score}`": "user,item,my_score\n1,2,3\n",
+    "'my_score' may be the rating.*`columns: {rating: my_score}`": "user,item,my_score\n1,2,3\n",
     "'1.23457E.11' is an id that was rounded": "user,item\n1,1.23457E+11\n",
     "line 5, column 'rating': 'inf' is not a number": CLEAN + "8,1,inf,1700000000\n",
     "line 5, column 'rating': '1e999' is not a finite": CLEAN + "8,1,1e999,1700000000\n",

@@ -37,6 +37,8 @@ ENTRIES = {
     "repeat": {"solver": "repeat"},
     "trending": {"solver": "trending"},
     "mean": {"solver": "mean"},
+    "content": {"solver": "content"},
+    "fwfm": {"solver": "fwfm", "features": ATTRIBUTES, "rank": 7, "epochs": 8},
     "ease": {"solver": "ease", "features": ["history", "recent"]},
     "softmax": {
         "solver": "softmax",
@@ -79,22 +81,25 @@ OTHER_VALUES = {
     "dropout": 0.6,
     "query_length": 9,
     "negatives": 10,
-    "task": "future",
+    "task": "next",
     "max_history": 3,
+    "calibration": [0.1, 0.5],
 }
 
 
 def ranks_only(entry):
-    return not all(
-        parse_entry(each).predicts_ratings or each["solver"] == "mean"
-        for each in entry.get("members", [entry])
-    )
+    solvers = {each["solver"] for each in entry.get("members", [entry])}
+    return not solvers <= {"sgd", "als", "gibbs", "poly2", "fwfm", "mean"}
 
 
 def quick(entry):
     if "members" in entry:
         return entry | {"members": list(map(quick, entry["members"]))}
-    return entry if entry["solver"] in ("ease", "trending", "mean") else entry | {"epochs": 3}
+    return (
+        entry
+        if entry["solver"] in ("ease", "trending", "mean", "content")
+        else entry | {"epochs": 3}
+    )
 
 
 @pytest.fixture(params=ENTRIES)
@@ -170,7 +175,7 @@ def test_a_new_process_gives_the_same_predictions(made_up, tmp_path):
         assert all((loaded[name] == expected[name]).all() for name in ENTRIES)
 
 
-@pytest.mark.parametrize("name", ["mf", "als", "gibbs", "poly2", "ials", "ease", "softmax"])
+@pytest.mark.parametrize("name", ["mf", "als", "gibbs", "poly2", "ials", "ease", "softmax", "fwfm"])
 def test_each_key_has_an_effect(name, made_up):
     def outcome(entry):
         model = lensfm.fit(*made_up, **entry, split={"method": "random"})
@@ -246,8 +251,8 @@ def test_no_test_rating_or_other_test_pair_reaches_a_prediction(entry, made_up):
 
 @pytest.mark.parametrize("method", ["user_random", "users", "user_temporal", "temporal", "last"])
 def test_a_poisoned_test_set_changes_no_byte_of_a_model(entry, method, made_up, tmp_path):
-    if (entry["solver"], method) == ("poly2", "users"):
-        pytest.skip("poly2 takes no new users")
+    if entry["solver"] in ("poly2", "fwfm") and method == "users":
+        pytest.skip("it takes no new users")
     ratings, items, users = made_up
     split = Split(method=method)
     parts = Holdout.of(features_of(ratings, items, users), split).parts
@@ -271,7 +276,8 @@ def test_one_rating_or_one_value(entry, ratings):
     table = pd.DataFrame(
         {"user": range(len(ratings)), "item": "x", "rating": ratings, "timestamp": 5}
     )
-    predictions = lensfm.fit(table, **entry).predict(table)
+    items = pd.DataFrame({"item": ["x"], "genres": ["drama"]})
+    predictions = lensfm.fit(table, items, **entry).predict(table)
     assert np.isfinite(predictions).all()
     assert ranks_only(entry) or predictions.tolist() == ratings
 

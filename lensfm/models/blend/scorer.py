@@ -27,12 +27,12 @@ class Members(Scorer):
                 known[rest] = member.can_personalize(queries.take(rest))
         return known
 
-    def similar_items(self, item: int) -> Array:
+    def similarities(self, items: Array) -> Array:
         """Return the similarities of the first member that has any."""
         for member in self.members:
             with suppress(Unsupported):
-                return member.similar_items(item)
-        return super().similar_items(item)
+                return member.similarities(items)
+        return super().similarities(items)
 
     def fold_in(self, new: NewUsers) -> Self:
         return replace(self, members=[member.fold_in(new) for member in self.members])

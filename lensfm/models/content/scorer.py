@@ -70,8 +70,8 @@ class ContentModel(Scorer):
         parts = (own @ columns for own, (_, columns) in zip(profiles, self._matrices, strict=True))
         return np.asarray(sum(p if isinstance(p, np.ndarray) else p.toarray() for p in parts))
 
-    def _likeness(self, item: int) -> Array:
-        return np.asarray(self._products([matrix[[item]] for matrix, _ in self._matrices])[0])
+    def _likeness(self, items: Array) -> Array:
+        return self._products([matrix[items] for matrix, _ in self._matrices])
 
     def score_items(self, queries: Queries) -> Array:
         profiles, lengths = self._profiles(self._inputs(queries), queries.n_items)
@@ -82,15 +82,15 @@ class ContentModel(Scorer):
     def can_personalize(self, queries: Queries) -> Array:
         return queries.has_likes & (self._profiles(self._inputs(queries), queries.n_items)[1] > 0)
 
-    def similar_items(self, item: int) -> Array:
+    def similarities(self, items: Array) -> Array:
         lengths = np.sqrt(sum((matrix * matrix).sum(axis=1) for matrix, _ in self._matrices))
         with np.errstate(invalid="ignore"):
-            return np.asarray(self._likeness(item) / lengths / lengths[item])
+            return np.asarray(self._likeness(items) / lengths / lengths[items, None])
 
     def explain(self, query: Queries, item: int) -> list[Contribution]:
         inputs = self._inputs(query)
         ((items, x),), (length,) = inputs, self._profiles(inputs, query.n_items)[1]
-        terms = x * self._likeness(item)[items] / (length or 1)
+        terms = x * self._likeness(np.array([item]))[0, items] / (length or 1)
         labels = map(query.items.label, items.tolist())
         return [Contribution("history", *each) for each in zip(labels, terms.tolist(), strict=True)]
 

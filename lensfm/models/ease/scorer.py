@@ -70,14 +70,14 @@ class EaseModel(Scorer):
     def can_personalize(self, queries: Queries) -> Array:
         return queries.has_likes & (self._inputs(queries).items.sizes > 0)
 
-    def similar_items(self, item: int) -> Array:
+    def similarities(self, items: Array) -> Array:
         """An item's similarities are its row of B."""
-        similarity = np.full(self.items.max() + 1, np.nan)
-        for row in np.flatnonzero(self.items == item):
-            similarity[self.items] = 0
-            similarity[self.items[self.neighbours[row]]] = self.unit * self.weights[row].astype(
-                float
-            )
+        rows = positions_of(self.items, max(self.items.max(), items.max()) + 1)[items]
+        similarity = np.full((len(items), self.items.max() + 1), np.nan, np.float32)
+        known = np.flatnonzero(rows != UNKNOWN)[:, None]
+        similarity[known, self.items] = 0
+        weights = self.unit * self.weights[rows[known[:, 0]]].astype(np.float32)
+        similarity[known, self.items[self.neighbours[rows[known[:, 0]]]]] = weights
         return similarity
 
     def explain(self, query: Queries, item: int) -> list[Contribution]:

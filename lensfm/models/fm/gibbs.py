@@ -23,8 +23,8 @@ SMALLEST_RANK = 14  # to which that limit lowers the rank
 class Gibbs(RatingRecommender):
     """Prediction: the posterior mean of the FM without the pairs of two features of one block.
 
-    For labels, that is the probit. chain.py has the model and one sweep.
-    The first tenth of the sweeps is discarded.
+    For labels, that is the probit. chain.py has the model and one sweep. The first tenth of the
+    sweeps is discarded, or for labels the first quarter.
     """
 
     rank: Rank = 46
@@ -46,10 +46,7 @@ class Gibbs(RatingRecommender):
         allowed = max(MIN_FLOAT_BUDGET, self.max_floats_per_rating * len(data.dataset.ratings))
         per_row = int(allowed / (data.n_users + data.n_items))
         snapshots = int(np.clip(per_row // (self.rank + 1), min(2, self.snapshots), self.snapshots))
-        # A row's rank + 2 columns are padded to a multiple of 8 or 16, and such ranks waste none.
-        cheap_rank = (per_row // snapshots + 1) // 16 * 16 - 2
-        fits = snapshots * (self.rank + 1) <= per_row
-        rank = self.rank if fits else min(self.rank, max(SMALLEST_RANK, cheap_rank))
+        rank = min(self.rank, max(SMALLEST_RANK, per_row // snapshots - 1))
         return self.model_copy(update={"snapshots": snapshots, "rank": rank})
 
     def run(self, data: TrainingData) -> Iterator[Epoch]:
@@ -73,7 +70,7 @@ class Gibbs(RatingRecommender):
             self.degrees_of_freedom,
             probit_intercept=scaling.mean if scaling.link else None,
         )
-        burn_in = self.epochs // 10
+        burn_in = self.epochs // (4 if scaling.link else 10)  # latent values mix slowly
         posterior = Posterior(chain, self.epochs - burn_in, self.snapshots)
 
         def weights() -> FMWeights:

@@ -24,8 +24,8 @@ from lensfm.models.fm.weights import FMWeights
 def precompute(weights: FMWeights, split: Split) -> FMModel:
     """Turn a solver's weights into the model that is scored and saved."""
     check_finite(*weights.blocks.values())
-    # An item without training ratings is obscure, unless a cut in time has made it new.
-    may_be_new = {"user": True, "item": split.kind == "temporal"}
+    # An item without training ratings is obscure unless a cut in time may have made it new.
+    may_be_new = {"user": True, "item": split.method in ("temporal", "given")}
     users, items = parallel_map(lambda s: _entity_embeddings(weights, s, may_be_new[s]), SIDES)
     contexts = {name: _context_embeddings(weights, name) for name in weights.matrix.keys}
     return FMModel(

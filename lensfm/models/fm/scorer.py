@@ -1,6 +1,7 @@
 """Scores from a fitted FM's embeddings."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from lensfm.core.threads import parallel_map, slices
 from lensfm.features.contexts import COLUMN_PREFIX, context_rows
 from lensfm.features.entities import Entities
 from lensfm.interface.queries import NewUsers, Pairs, Queries
-from lensfm.interface.scorer import Contribution, Scorer, cosines
+from lensfm.interface.scorer import Contribution, Scorer
 from lensfm.models.fm.embeddings import (
     ContextEmbeddings,
     Embeddings,
@@ -122,9 +123,10 @@ class FMModel(FMEmbeddings, Scorer):
         std = scaling.scale * scaling.std_factor * np.sqrt(variance)
         return scaling.scores(mean), std
 
-    def similar_items(self, item: int) -> Array:
+    @cached_property
+    def item_factors(self) -> Array:
         factors = self.items.factors[:UNKNOWN, :, : self.rank]
-        return cosines(factors.reshape(len(factors), self.snapshots * self.rank), item)
+        return factors.reshape(len(factors), self.snapshots * self.rank)
 
     # These three need SciPy, which scoring is spared the import of.
 

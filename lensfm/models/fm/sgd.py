@@ -127,7 +127,9 @@ def _updates(matrix: BlockMatrix) -> tuple[Array, Array]:
         by_row = matrix.counts(block.name)
         for group in block.groups:
             table, is_implicit = group.table, group.name in IMPLICIT_GROUP.values()
-            sizes = np.diff(table.indptr)[: len(by_row)] * (not is_implicit)
+            sizes = np.diff(table.indptr)[: len(by_row)]
+            if is_implicit:  # whose columns are stepped through their sums
+                sizes = np.zeros_like(sizes)
             uses = np.bincount(
                 table.indices[: sizes.sum()], np.repeat(by_row, sizes), table.shape[1]
             )

@@ -10,7 +10,7 @@ from lensfm.core.errors import Unsupported
 from lensfm.core.threads import parallel_map, serial_blas, slices
 from lensfm.features.entities import Entities
 from lensfm.interface.queries import NewUsers, Pairs, Queries
-from lensfm.interface.scorer import Contribution, Scorer, cosines
+from lensfm.interface.scorer import Contribution, Scorer
 
 FLOATS_AT_ONCE = 1 << 18
 
@@ -88,8 +88,9 @@ class FieldModel(Scorer):
             return super().score_items(queries)
         return np.asarray(np.matmul(*self.as_product(queries)))
 
-    def similar_items(self, item: int) -> Array:
-        return cosines(self._item_columns[:-2].T, item)
+    @property
+    def item_factors(self) -> Array:
+        return self._item_columns[:-2].T
 
     def explain(self, query: Queries, item: int) -> list[Contribution]:
         """Give each field its bias, and half of each of its pairs."""

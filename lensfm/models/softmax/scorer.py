@@ -12,7 +12,7 @@ from lensfm.data.relevance import interpolate
 from lensfm.features.entities import Entities
 from lensfm.interface.histories import Histories
 from lensfm.interface.queries import ModelIndex, NewUsers, Pairs, Queries
-from lensfm.interface.scorer import Contribution, Scorer, cosines, predict_by_query
+from lensfm.interface.scorer import Contribution, Scorer, predict_by_query
 from lensfm.models.fitting.recency_terms import RecencyTerms
 
 if TYPE_CHECKING:
@@ -166,8 +166,9 @@ class SoftmaxModel(Scorer):
         is_served = queries.has_attributes(self.user_attributes) | has_trend
         return np.where(queries.history_sizes > 0, queries.has_likes, is_served)
 
-    def similar_items(self, item: int) -> Array:
-        return cosines(self.outputs[:UNKNOWN, 1:], item)
+    @property
+    def item_factors(self) -> Array:
+        return self.outputs[:UNKNOWN, 1:]
 
     def _history_terms(self, query: Queries, item: int) -> tuple[list[Contribution], Array]:
         """Return each event's term, and the vector by which the unscaled h is multiplied.

@@ -60,3 +60,25 @@ def test_ease_through_fit_scores_as_the_textbook_formula():
     assert model.scores(range(100)).to_numpy() == pytest.approx(expected, abs=1e-3)
     capped = lensfm.fit(events, features=["history"], solver="ease", neighbours=4, max_items=20)
     assert capped.trained.scorer.weights.shape == (20, 4)
+
+
+@pytest.mark.parametrize("method", ["random", "last"])
+def test_blocks_agree_with_the_exact_solution_and_leave_no_item_out(method, ml100k_frames):
+    entry = {"solver": "ease", "features": ["history", "recent"], "split": {"method": method}}
+    exact, in_blocks = (lensfm.fit(ml100k_frames[0], **entry, max_items=n) for n in (2000, 900))
+    lists = [model.recommend(model.users)[["user", "item"]] for model in (exact, in_blocks)]
+    assert len(lists[0].merge(lists[1])) > 0.85 * len(lists[0])
+    assert (np.abs(in_blocks.trained.scorer.weights).max(axis=1) > 0).mean() > 0.98
+
+
+def test_a_rare_item_is_recommended_from_its_neighbours():
+    rng, user = np.random.default_rng(0), np.repeat(np.arange(3000), 6)
+    events = pd.DataFrame(
+        {"user": user, "item": user % 100 * 12 + rng.integers(12, size=len(user))}
+    )
+    rare = pd.DataFrame({"user": np.repeat([-1, -2], 3), "item": [0, 1, 5000] * 2})
+    model = lensfm.fit(
+        pd.concat([events, rare]), solver="ease", features=["history"], max_items=300
+    )
+    assert 5000 in model.recommend(history=[0, 1], k=11).item.tolist()
+    assert set(model.recommend(history=[5000], k=2).item) == {0, 1}

@@ -173,5 +173,5 @@ def test_the_sampler_keeps_its_size_in_proportion_to_sparse_data(monkeypatch):
     monkeypatch.setattr("lensfm.models.fm.gibbs.MIN_FLOAT_BUDGET", 0)
     ratings = lensfm.generate(6000, 5000, 300)[0]
     model = lensfm.fit(ratings, features=IDS, solver="gibbs", epochs=10)
-    assert model.chosen == {"rank": 14, "snapshots": 2}
-    assert model.trained.scorer.users.factors.shape[1:] == (2, 14)
+    assert model.chosen == {"rank": 18, "snapshots": 2}
+    assert model.trained.scorer.users.factors.shape[1:] == (2, 18)

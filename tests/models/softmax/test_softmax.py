@@ -94,7 +94,7 @@ def test_the_gradients_equal_finite_differences(task, negatives, repeats):
                 x[own_item[history]] * masks[(history + histories.mask_offset) % len(masks), :rank]
             )
             for k, gate in enumerate(gates if len(history) else ()):
-                later = [decays[histories.step[e + 1 : cut], k].prod() for e in history]
+                later = [decays[k] ** np.sum(~histories.is_tied[e + 1 : cut]) for e in history]
                 a = histories.weight[history] * later
                 h = h + gate * (a @ vectors) / np.linalg.norm(a)
             scores = q[:n_items] @ np.append(2 * h / np.linalg.norm(h) if len(history) else h, 1)

@@ -16,6 +16,7 @@ from lensfm.models.fm.kernels.regression import (
     RatingsByRow,
     VectorPrior,
     Vectors,
+    add_contexts,
     factor_product,
     round_up,
 )
@@ -76,7 +77,7 @@ def compute_residuals(
     first: int, end: int, ratings: RatingsByRow, vectors: Array, out: Array
 ) -> float:
     """Write the residuals of the users from `first` to `end`, and return their sum of squares."""
-    squares, others = 0.0, ratings.others
+    squares, others, sums = 0.0, ratings.others, np.empty((1, vectors.shape[1]), np.float32)
     for user in range(first, end):
         for r in entries(ratings.indptr, user):
             item = others[r, 0]
@@ -85,11 +86,10 @@ def compute_residuals(
                 + vectors[item, BIAS_COLUMN]
                 + factor_product(vectors, user, item)
             )
-            for block in range(1, others.shape[1]):
-                context = others[r, block]
-                score += vectors[context, BIAS_COLUMN] + factor_product(vectors, user, context)
-                for earlier in range(block):
-                    score += factor_product(vectors, others[r, earlier], context)
+            if others.shape[1] > 1:
+                for f in lanes(vectors.shape[1]):
+                    store(sums, 0, f, load(vectors, user, f) + load(vectors, item, f))
+                score += add_contexts(sums, 0, others, r, vectors)
             out[r] = ratings.targets[r] - score
             squares += out[r] * out[r]
     return squares

@@ -4,7 +4,7 @@ A vector's columns are [0, bias, factors..., padding]. In a row of a regression,
 target, so that the targets are gathered, multiplied and transposed along with the inputs.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,17 +71,18 @@ def factor_product(vectors: Array, a: int, b: int) -> np.float32:
 
 
 @inline
-def _add_contexts(row: Array, n: int, others: Array, r: np.uint64, vectors: Vectors) -> np.float32:
+def add_contexts(row: Array, n: int, others: Array, r: Any, values: Array) -> np.float32:
     """Add the factors of rating r's contexts to `row[n]`, and return their part of its score."""
-    score, values = np.float32(0), vectors.values
+    score, products = np.float32(0), splat(0)
     for block in range(1, others.shape[1]):
         context = others[r, block]
-        score += values[context, BIAS_COLUMN]
-        for earlier in range(block):
-            score += factor_product(values, others[r, earlier], context)
+        # The products below take in the two biases too, which is taken back here.
+        score += values[context, BIAS_COLUMN] * (np.float32(1) - row[n, BIAS_COLUMN])
         for f in lanes(values.shape[1]):
-            store(row, n, f, load(row, n, f) + load(values, context, f))
-    return score
+            earlier, own = load(row, n, f), load(values, context, f)
+            products += earlier * own
+            store(row, n, f, earlier + own)
+    return np.float32(score + total(products))
 
 
 @inline
@@ -107,7 +108,7 @@ def gather_rows(
             root *= sqrt_precision[others[r, 1]]  # only users and items have one, and come first
             for f in lanes(width):
                 store(batch, n, f, load(values, first, f))
-            target -= _add_contexts(batch, n, others, r, vectors)
+            target -= add_contexts(batch, n, others, r, values)
             for f in lanes(width):
                 store(batch, n, f, root * load(batch, n, f))
         batch[n, 0], batch[n, BIAS_COLUMN] = root * target, root
