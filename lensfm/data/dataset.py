@@ -41,8 +41,8 @@ class Reading:
     absent: list[str] = field(default_factory=list)
 
     @property
-    def has_labels(self) -> bool:
-        """Whether the rows are impressions, each with a label of 0 or 1."""
+    def is_of_impressions(self) -> bool:
+        """Whether the table had a label of 0 or 1, even if only its positive rows were kept."""
         return bool(self.roles.get("label"))
 
 
@@ -73,7 +73,7 @@ class Dataset:
             "repeated_pairs": repeats,
             "ratings": len(ratings) - repeats,
             "event_log": self.is_log,
-            "positive_labels": int(ratings.value.sum()) if self.reading.has_labels else None,
+            "positive_labels": int(ratings.value.sum()) if self.reading.is_of_impressions else None,
             "absent_columns": self.reading.absent,
             "given_validation_rows": self.given_validation_rows,
             "given_test_rows": self.given_test_rows,

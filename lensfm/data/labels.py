@@ -38,8 +38,13 @@ def giveaway_notes(fields: dict[str, Array], labels: Array) -> list[str]:
         f"warning: the field {name!r} gives the label away; if it is known only afterwards, "
         "leave it out of `context`, or the metrics will mean nothing"
         for name, codes in fields.items()
-        if relative_error(np.where(np.bincount(codes)[codes] > 1, codes + 1, 0), labels) < GIVEAWAY
+        if relative_error(_with_singletons_pooled(codes), labels, prior_rows=0.1) < GIVEAWAY
     ]
+
+
+def _with_singletons_pooled(codes: Array) -> Array:
+    counts = np.bincount(codes)
+    return np.asarray(np.where(counts > 1, np.arange(1, len(counts) + 1), 0)[codes])
 
 
 def binary_values(column: Column) -> tuple[str, str] | None:

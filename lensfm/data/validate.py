@@ -24,7 +24,7 @@ from lensfm.data.roles import detail_columns, find_columns
 from lensfm.data.selection import rows_where
 from lensfm.data.tables import Column, Table, bare
 from lensfm.data.times import read_times
-from lensfm.data.values import has_integers, read_ids
+from lensfm.data.values import has_integers, read_field, read_ids
 
 # Each row's position in a list of ids or labels, and that list.
 Coded = tuple[Array, list[str]]
@@ -83,7 +83,7 @@ def build_dataset(
         (time, timestamps == NO_TIME),
     ]
     kept = _complete_rows(empty_cells, unrated, descriptor, notes)
-    coded_contexts = parallel_map(lambda column: _context(column, kept), columns.context)
+    coded_contexts = parallel_map(lambda each: _context(each, kept, descriptor), columns.context)
     context_names = [feature_name(column.name) for column in columns.context]
     contexts = dict(zip(context_names, coded_contexts, strict=True))
     if len(contexts) < len(context_names):
@@ -211,9 +211,11 @@ def _kept_rows(coded: Coded, kept: Array) -> Coded:
     return (np.cumsum(used) - 1)[codes], [coded[1][n] for n in np.flatnonzero(used).tolist()]
 
 
-def _context(column: Column, kept: Array) -> Coded:
+def _context(column: Column, kept: Array, descriptor: Descriptor) -> Coded:
     """Read a context column as categories, in sorted order. An empty cell is the category ""."""
-    codes, values = _kept_rows(read_ids(column, optional=True), kept)
+    is_field = descriptor.roles(descriptor.ratings).get("label")
+    coded = read_field(column, descriptor.decimal) if is_field else read_ids(column, optional=True)
+    codes, values = _kept_rows(coded, kept)
     if len(values) > MAX_ATTRIBUTE_VALUES and any("." in each for each in values[:100]):
         with suppress(ValueError):  # measurements, of which five digits tell enough
             values = [each and f"{float(each):.5g}" for each in values]

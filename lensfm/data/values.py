@@ -17,6 +17,7 @@ from lensfm.data.tables import Column
 NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 # With thousands marked, in a way that can mean nothing else: 1,234.5 or 1.234,5 or 1 234.
 GROUPED = r"^[-+]?\d{1,3}((,\d{3})+\.\d+|(\.\d{3})+,\d+|([\pZ']\d{3})+([.,]\d+)?)$"
+_ANY_NUMBER = re.compile(r"[-+]?\d[\d.,]*$")
 # As a spreadsheet or np.savetxt writes a number. The groups are its decimals and its exponent.
 _SCIENTIFIC = re.compile(r"-?\d(?:[.,](\d+)|(?=E))[eE]\+(\d\d)")
 
@@ -158,3 +159,13 @@ def _parse_numbers(column: Column, decimal: str | None, may_be_missing: bool) ->
         refuse_any(column, codes, is_word, "is not a number", *advice)
     numbers = pc.if_else(filled, pc.replace_substring(text, ",", "."), None).cast(pa.float64())
     return np.asarray(numbers.to_numpy(zero_copy_only=False))[codes]
+
+
+def read_field(column: Column, decimal: str | None) -> tuple[Array, list[str]]:
+    """Do `read_ids` on a field of impressions, with numbers such as 1.234,5 spelled plainly."""
+    codes, ids = read_ids(column, optional=True)
+    if any("," in each for each in ids) and all(_ANY_NUMBER.match(each) for each in ids if each):
+        numbers = np.empty(len(ids))
+        numbers[codes] = read_numbers(column, decimal, optional=True)
+        ids = ["" if np.isnan(number) else as_id(number) for number in numbers.tolist()]
+    return codes, ids

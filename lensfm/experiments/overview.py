@@ -28,13 +28,13 @@ def _by_protocol(runs: Sequence[Results]) -> dict[str, list[Results]]:
     for run in runs:
         split = Split.parse(run.params["split"] | {"seed": 0}).describe().replace(", seed 0", "")
         group = groups.setdefault((str(run.params["dataset"]), split), [])
-        first, own = (_without_seeds(each.params) for each in ([*group, run][0], run))
+        group.append(run)
+        first, own = _without_seeds(group[0].params), _without_seeds(run.params)
         for key in (key for key in first | own if first.get(key) != own.get(key)):
             raise LensfmError(
                 f"{group[0].label} and {run.label} have the same dataset and split, and differ in "
                 f"{key}; runs that are averaged may differ only in seeds"
             )
-        group.append(run)
     datasets = [dataset for dataset, _ in groups]
     return {
         dataset if datasets.count(dataset) == 1 else f"{dataset} ({split})": own
@@ -45,7 +45,7 @@ def _by_protocol(runs: Sequence[Results]) -> dict[str, list[Results]]:
 def _cells(
     dataset: str, runs: list[Results], models: Sequence[str], names: list[str]
 ) -> list[Cell]:
-    """Return each model's mean in each metric. Runs that fitted it alike count once."""
+    """Return each model's mean in each metric. Runs with the very same results count once."""
     estimates = [
         bootstrap({m: s.per_user for m, s in run.scores.items() if m in models}) for run in runs
     ]
@@ -55,8 +55,8 @@ def _cells(
         values: dict[str, dict[str, float]] = {}
         for run, own in zip(runs, estimates, strict=True):
             for model in (model for model in own if name in own[model]):
-                seeds = repr((run.params["split"], run.params["models"][model]))
-                values.setdefault(model, {})[seeds] = own[model][name].value
+                result = repr(run.scores[model].summary)
+                values.setdefault(model, {})[result] = own[model][name].value
         means = {model: mean(own.values()) for model, own in values.items()}
         sign = -1 if metric_of(name).lower_is_better else 1
         best = max(means, key=lambda model: sign * means[model], default="")

@@ -37,7 +37,7 @@ class EncodedDataset:
     @property
     def has_labels(self) -> bool:
         """Whether the rows are impressions, of which every one counts."""
-        return self.reading.has_labels and not self.is_log
+        return self.reading.is_of_impressions and not self.is_log
 
     @property
     def lacks_pairs(self) -> str | None:

@@ -20,15 +20,15 @@ def with_pooled_fields(dataset: EncodedDataset) -> EncodedDataset:
     kinds = dataset.reading.kinds.get("context", {})
     for name, values in dataset.contexts.items():
         counts = np.bincount(rows.context[name], minlength=len(values))
-        labels = _bins(values, counts, rows.context[name], rows.value, kinds.get(name))
-        is_binned = ~np.isnan(as_numbers(values)) if labels else np.zeros(len(values), bool)
+        columns = _bins(values, counts, rows.context[name], rows.value, kinds.get(name))
+        is_binned = ~np.isnan(as_numbers(values)) if columns else np.zeros(len(values), bool)
         is_own = ~is_binned & ((counts >= FEWEST_ROWS) | [bool(BIN.fullmatch(v)) for v in values])
-        labels += [values[n] for n in np.flatnonzero(is_own).tolist()]
-        if not (is_binned | is_own).all() and RARE not in labels:
-            labels.append(RARE)
-        contexts[name], codes[name] = labels, rows.context[name]
-        if labels != values:
-            codes[name] = context_codes(values, labels)[codes[name]]
+        columns += [values[n] for n in np.flatnonzero(is_own).tolist()]
+        if not (is_binned | is_own).all() and RARE not in columns:
+            columns.append(RARE)
+        contexts[name], codes[name] = columns, rows.context[name]
+        if columns != values:
+            codes[name] = context_codes(values, columns)[codes[name]]
     return replace(dataset, ratings=replace(rows, context=codes), contexts=contexts)
 
 

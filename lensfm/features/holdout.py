@@ -91,6 +91,7 @@ class Holdout:
         """Return the training rows alone. Under a filter, the catalogue is just their items.
 
         Keeping the other items that passed it would tell a model which are in the test rows.
+        The fields of impressions are pooled here, by these rows; see fields.py.
         """
         rule, rows, train = self.split.filter, self.dataset, self.parts.train
         if rule != Filter() or not train.all():
@@ -137,5 +138,7 @@ def without_test_rows(dataset: EncodedDataset, split: Split) -> Holdout:
 def _binarized(dataset: EncodedDataset, rule: Filter) -> EncodedDataset:
     if not rule.binarize:
         return dataset
+    if dataset.has_labels and (rule.min_rating or 0) <= 0:
+        raise LensfmError("`binarize` would make every label positive; add `min_rating: 1`")
     events = replace(dataset.ratings, value=np.ones(len(dataset.ratings)))
     return replace(dataset, ratings=events, is_log=True, declared_scale=None)

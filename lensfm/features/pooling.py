@@ -1,4 +1,4 @@
-"""A context column's codes. Its labels alone say which values were pooled, and how."""
+"""A context column's codes. The names of its columns alone say which values were pooled, and how."""
 
 import re
 from collections.abc import Sequence
@@ -8,14 +8,14 @@ import numpy as np
 from lensfm.core.arrays import UNKNOWN, Array
 
 RARE = "(rare)"
-_NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 BIN = re.compile(r"\[(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)?\.\.[-+.e\d]*\)")  # see `bin_labels`
 
 
 def as_numbers(values: Sequence[str]) -> Array:
     """Return each value as a number, or NaN."""
     is_number = re.compile(_NUMBER).fullmatch
-    return np.array([float(v.replace(",", ".")) if is_number(v) else np.nan for v in values])
+    return np.array([float(v) if is_number(v) else np.nan for v in values])
 
 
 def context_codes(values: Sequence[str], labels: Sequence[str]) -> Array:

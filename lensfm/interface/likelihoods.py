@@ -25,6 +25,14 @@ class Likelihood(ABC):
     def default_metric(self) -> str:
         return next(iter(self.metrics))
 
+    def unit(self, values: Array) -> float:
+        """Return what a solver may divide the values by, so that its settings suit any scale."""
+        return 1.0
+
+    def error_of(self, mean_loss: float) -> float:
+        """Return the default metric of rows that have this mean loss."""
+        return mean_loss
+
     @abstractmethod
     def link(self, predictions: Array) -> Array:
         """Return the scores that give these predictions."""
@@ -62,6 +70,12 @@ class SquaredError(Likelihood):
             loss=lambda value, prediction: np.abs(prediction - value),
         ),
     }
+
+    def unit(self, values: Array) -> float:
+        return float(values.std()) or 1.0
+
+    def error_of(self, mean_loss: float) -> float:
+        return float(np.sqrt(2 * mean_loss))
 
     def link(self, predictions: Array) -> Array:
         return predictions

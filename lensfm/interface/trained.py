@@ -121,7 +121,7 @@ class TrainedModel:
 
     def can_personalize(self, queries: Queries) -> Array:
         """Tell which queries the scorer ranks for. A probability needs no history."""
-        if self.reading.has_labels and self.likelihood:
+        if self.reading.is_of_impressions and self.likelihood:
             return np.ones(len(queries), bool)
         return self.scorer.can_personalize(queries)
 
@@ -137,7 +137,7 @@ class TrainedModel:
 
     def listed_scores(self, scores: Array) -> Array:
         """Return what a list shows: probabilities for a click model, and else the scores."""
-        return self.predictions(scores) if self.reading.has_labels else scores
+        return self.predictions(scores) if self.reading.is_of_impressions else scores
 
     def fold_in(
         self, users: Entities, ratings: Interactions, with_sessions: bool = True

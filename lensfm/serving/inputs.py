@@ -14,7 +14,7 @@ from lensfm.data.ids import are_integers
 from lensfm.data.interactions import Interactions
 from lensfm.data.tables import Table
 from lensfm.data.times import find_times, read_times
-from lensfm.data.values import read_ids
+from lensfm.data.values import read_field, read_ids
 from lensfm.features.entities import Entities
 from lensfm.features.pooling import context_codes
 from lensfm.interface.trained import TrainedModel
@@ -34,13 +34,18 @@ def read_context(table: Table, model: TrainedModel, notes: list[Note]) -> dict[s
     context = {}
     for name, labels in model.contexts.items():
         if column := table.named(name):
-            codes, values = read_ids(column, optional=True)
+            if model.reading.is_of_impressions:
+                codes, values = read_field(column, model.reading.decimal)
+            else:
+                codes, values = read_ids(column, optional=True)
             known = context_codes(values, labels)
             unseen = (value for value, code in zip(values, known, strict=True) if code == UNKNOWN)
             if example := next(filter(None, unseen), None):
                 notes.append(Note(f"the model never saw the {name} {example!r}"))
             context[name] = known[codes]
-        elif model.reading.has_labels and name not in model.training.get("unused_contexts", ()):
+        elif model.reading.is_of_impressions and name not in model.training.get(
+            "unused_contexts", ()
+        ):
             notes.append(Note(f"{table.source} has no column {name!r}, so its average is taken"))
     return context
 

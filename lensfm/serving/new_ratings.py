@@ -11,6 +11,7 @@ from lensfm.core.notes import Note
 from lensfm.data.descriptor import Descriptor
 from lensfm.data.feedback import read_feedback
 from lensfm.data.interactions import NO_TIME, Interactions, Scale
+from lensfm.data.labels import read_labels
 from lensfm.data.tables import Column, Table
 from lensfm.data.values import read_ids, read_numbers
 from lensfm.interface.trained import TrainedModel
@@ -68,13 +69,15 @@ def _read_rows(
     notes: list[Note],
     optional: bool,
 ) -> Interactions:
-    """Read each row's item and value. A row without a rating has NaN."""
+    """Read each row's item and value. A row without a rating, or without a click, has NaN."""
     if not len(table):
         raise LensfmError(f"{table.source} has no rows of data")
     items, describe = match_items(table, lookup)
     _report_unmatched(items, describe, lookup, notes)
     column = table.find("rating")
-    if column and (model.protocol.min_rating is not None or not model.is_log):
+    if (name := model.reading.roles.get("label")) and (label := table.named(name)):
+        values = np.where(read_labels(label) == 1, 1.0, np.nan)
+    elif column and (model.protocol.min_rating is not None or not model.is_log):
         values = _read_ratings(table, column, model, optional, notes)
     elif model.is_log and (weights := _read_weights(table, model)) is not None:
         values = weights

@@ -91,7 +91,7 @@ class Service:
     def liked(self) -> float:
         """The value of an item that is given without one."""
         model, trained = self.model, self.model.index.histories.values[:1_000_000]
-        if model.reading.has_labels:
+        if model.reading.is_of_impressions:
             return 1.0
         if model.protocol.min_rating is not None:
             return model.protocol.min_rating

@@ -65,7 +65,9 @@ def test_lists_for_several_users_and_for_all(finished_project, made_up, tmp_path
     for name, read in (("lists.csv", pd.read_csv), ("lists.parquet", pd.read_parquet)):
         finished_project.run(f"lensfm recommend {options} --output {tmp_path / name}")
         lists = read(tmp_path / name).astype({"user": int, "item": int})
-        assert list(lists) == [*IDS, "score", "rank"] and set(lists.user) == set(users.user)
+        assert list(lists) == [*IDS, "score", "rank", "title"] and set(lists.user) == set(
+            users.user
+        )
         assert set(lists.item) <= set(items.item[:40][items.year > 1960]) - {7, 8}
         assert lists.merge(ratings, on=IDS).empty
         before = (tmp_path / name).read_bytes()

@@ -63,7 +63,7 @@ CASES = {
         ("1", "1", 3),
     ),
     "the items' key": ({"ratings.csv": RATED, "items.csv": "code,kind\na,x\n"}, "", ("1", "a", 4)),
-    "a flag": ({"ratings.csv": "user,item,wanted\n1,a,0\n1,b,1\n"}, "", ("1", "b", 1)),
+    "a flag": ({"ratings.csv": "user,item,wanted\n1,a,0\n1,b,1\n"}, "", ("1", "a", 0)),
 }
 
 

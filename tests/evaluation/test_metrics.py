@@ -242,7 +242,7 @@ def test_the_breakdowns_and_the_calibration(judged):
         assert dict(charts[f"by_{side}"]) == pytest.approx(
             {n: expected[n] for n, _ in charts[f"by_{side}"]}
         )
-    groups = test.groupby(np.minimum((test.prediction - 0.5) // 0.45, 9))
+    groups = test.groupby(pd.qcut(test.prediction, 10, labels=False))
     expected = groups[["prediction", "rating"]].mean()[groups.size() >= 20]
     assert np.array(charts["calibration"]) == pytest.approx(expected.to_numpy())
 

@@ -125,7 +125,7 @@ def test_the_advice_on_an_undeclared_label_leads_to_impressions(tmp_path):
     with pytest.raises(lensfm.LensfmError) as error:
         read_files(tmp_path, files)
     keys |= pasted(error.value)[0]
-    assert read_files(tmp_path, files, **keys).reading.has_labels
+    assert read_files(tmp_path, files, **keys).reading.is_of_impressions
 
 
 def test_a_field_that_gives_the_label_away_is_warned_of():
@@ -193,3 +193,22 @@ def test_the_default_pipeline_runs_on_any_table_of_impressions(ids, project):
     else:
         assert "no item column" in project.refuses("lensfm recommend --model field_fm")
         assert "log_loss" in project.run("lensfm cv --model baseline --folds 2")
+
+
+def test_a_visitors_unclicked_rows_are_no_part_of_their_history():
+    model = lensfm.fit(planted(0.1, 300)[0], **LABEL, **DEFAULTS["ease"])
+    shown = pd.DataFrame({"item": [1, 2, 3], "click": [1, 0, 0]})
+    assert model.recommend(history=shown).equals(model.recommend(history=[1]))
+    with pytest.raises(lensfm.LensfmError, match="every label positive"):
+        split = {"filter": {"binarize": True}}
+        lensfm.fit(planted(0.1, 300)[0], **LABEL, **DEFAULTS["ease"], split=split)
+
+
+def test_a_fields_numbers_are_read_with_their_marks(tmp_path):
+    files = {"clicks.csv": "price;click\n1.200,5;1\n3,25;0\n"}
+    assert read_files(tmp_path, files, **LABEL, context="all").contexts["price"] == [
+        "1200.5",
+        "3.25",
+    ]
+    with pytest.raises(lensfm.LensfmError, match="decimal or a thousands"):
+        read_files(tmp_path, {"clicks.csv": "price;click\n1,000;1\n3;0\n"}, **LABEL, context="all")

@@ -13,7 +13,7 @@ DECAYS: dict[Task, float] = {"hidden": 1.0, "next": 0.6, "next_several": 0.9, "f
 
 
 class Content(TaskRecommender):
-    """Score: the cosine of an item's attributes with the weighted sum of the history's.
+    """Score: the likeness of an item's attributes to the weighted sum of the history's.
 
     Nothing is fitted but the attributes' own weights, such as a word's IDF.
     """

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from lensfm.core.arrays import Array
+from lensfm.core.threads import parallel_map
 
 POWER_ITERATIONS = 40
 
@@ -17,8 +18,8 @@ class Block(NamedTuple):
     n_own: int
 
 
-def overlapping_blocks(events: sparse.csr_array, n_own: int, size: int) -> Iterator[Block]:
-    """Yield blocks of `size` items, such that each item is among the own items of one block.
+def overlapping_blocks(events: sparse.csr_array, n_own: int, size: int) -> list[Block]:
+    """Return blocks of `size` items, such that each item is among the own items of one block.
 
     `events` is [users, items]. The items are ordered by recursive spectral bisection, as in Wei and
     others (2023), and each block is filled up with the items that its users have most.
@@ -27,11 +28,15 @@ def overlapping_blocks(events: sparse.csr_array, n_own: int, size: int) -> Itera
     by_item.data = np.ones(by_item.nnz, np.float32)
     by_item.sum_duplicates()
     user_counts, n_items = np.maximum(by_item.sum(axis=0), 1), by_item.shape[0]
-    for own in _clusters(by_item, np.arange(n_items), math.ceil(n_items / n_own)):
+
+    def block_around(own: Array) -> Block:
         closeness = by_item @ (by_item[own].sum(axis=0) / user_counts)
         closeness[own] = -1
         neighbours = np.argsort(-closeness, kind="stable")[: size - len(own)]
-        yield Block(np.append(own, neighbours), len(own))
+        return Block(np.append(own, neighbours), len(own))
+
+    clusters = _clusters(by_item, np.arange(n_items), math.ceil(n_items / n_own))
+    return parallel_map(block_around, list(clusters))
 
 
 def _clusters(by_item: sparse.csr_array, items: Array, count: int) -> Iterator[Array]:

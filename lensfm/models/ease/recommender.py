@@ -1,6 +1,6 @@
 """EASE (Steck, 2019): a weight for each history item and target item, in closed form."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +9,8 @@ from pydantic import Field
 from lensfm.core.arrays import UNKNOWN, Array, Csr, positions_of
 from lensfm.core.errors import LensfmError
 from lensfm.core.limits import check_memory
-from lensfm.core.threads import serial_blas
+from lensfm.core.progress import progress
+from lensfm.core.threads import parallel_map, serial_blas, slices, thread_count
 from lensfm.data.relevance import interpolate
 from lensfm.features.names import Selection, select_features
 from lensfm.interface.histories import Histories
@@ -22,6 +23,7 @@ from lensfm.models.fitting.tasks import Task, TaskRecommender
 # in overlapping blocks, and each block gives the rows of B of this share of its items.
 BLOCK_ITEMS = 4000
 OWN_SHARE = 1 / 3
+BLOCKS_IN_A_ROUND = 32  # between two steps of the progress bar
 
 
 class Preset(NamedTuple):
@@ -85,21 +87,29 @@ class Ease(TaskRecommender):
         size = n_items if n_items <= self.max_items else min(self.max_items, BLOCK_ITEMS)
         kept = min(self.neighbours, size)
         check_memory(
-            9 * size**2 + 8 * kept * n_items + 40 * data.shape.rows,
+            9 * size**2 * (thread_count() if size < n_items else 1)
+            + 8 * kept * n_items
+            + 40 * data.shape.rows,
             "this fit",
             "lower max_items or neighbours",
         )
         events, targets, ridge = self._regression(data, preset)
-        blocks: Iterable[Block] = [Block(np.arange(n_items), n_items)]
+        blocks = [Block(np.arange(n_items), n_items)]
         if size < n_items:
             blocks = overlapping_blocks(events, max(1, int(OWN_SHARE * size)), size)
         neighbours = np.empty((n_items, kept), np.min_scalar_type(max(n_items - 1, 256)))
         weights = np.empty((n_items, kept), np.float32)
+
+        def solve(block: Block) -> None:
+            rows = _solve(events, targets, ridge, block.items, preset)
+            own = block.items[: block.n_own]
+            columns, weights[own] = largest_weights(rows, block.n_own, size, kept)
+            neighbours[own] = block.items.astype(neighbours.dtype)[columns]
+
         with serial_blas():
-            for items, n_own in blocks:
-                rows = _solve(events, targets, ridge, items, preset)
-                columns, weights[items[:n_own]] = largest_weights(rows, n_own, size, kept)
-                neighbours[items[:n_own]] = items.astype(neighbours.dtype)[columns]
+            rounds = slices(len(blocks), BLOCKS_IN_A_ROUND)
+            for some in progress(rounds, len(rounds), "solving"):
+                parallel_map(solve, blocks[some])
         unit = float(max(weights.max(), -weights.min())) or 1.0
         weights /= unit
         return EaseModel(

@@ -4,6 +4,8 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from lensfm.core.errors import LensfmError
 from lensfm.features.holdout import Holdout
 from lensfm.features.names import select_features
@@ -29,8 +31,9 @@ def train(recommender: Recommender, data: TrainingData) -> TrainedModel:
 def _train(recommender: Recommender, data: TrainingData) -> TrainedModel:
     dataset = data.dataset
     # Ratings that are all equal can still be predicted.
-    is_constant = recommender.likelihood(dataset) is SQUARED_ERROR and not dataset.is_log
-    if (reason := recommender.why_not(dataset)) and not is_constant:
+    is_constant = not dataset.is_log and not np.ptp(dataset.value_range)
+    is_predictable = is_constant and recommender.likelihood(dataset) is SQUARED_ERROR
+    if (reason := recommender.why_not(dataset)) and not is_predictable:
         raise LensfmError(f"{recommender.solver} is not applicable, since {reason}")
     if recommender.features and (lacking := select_features(recommender.features, dataset).lacking):
         logging.getLogger(__name__).warning(

@@ -28,7 +28,7 @@ def _id_table(counts: Array) -> sparse.csr_array:
     return sparse.hstack([own, shared], format="csr")
 
 
-def fields_of(dataset: EncodedDataset, selection: Selection) -> list[Field]:
+def build_fields(dataset: EncodedDataset, selection: Selection) -> list[Field]:
     """Return the selected ids, attributes and context columns."""
     rows, fields = dataset.ratings, []
     for side, entities, own, counts in (

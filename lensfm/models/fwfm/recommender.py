@@ -13,11 +13,11 @@ from lensfm.evaluation.validation import Validation
 from lensfm.features.contexts import COLUMN_PREFIX
 from lensfm.features.encoded import EncodedDataset
 from lensfm.features.names import FROM_RATINGS, Selection, select_features
-from lensfm.interface.likelihoods import LOGISTIC, Likelihood, likelihood_of
+from lensfm.interface.likelihoods import Likelihood, likelihood_of
 from lensfm.interface.scorer import Scorer
 from lensfm.interface.training_data import TrainingData
 from lensfm.models.fitting.iterative import Epoch, Epochs, IterativeRecommender, check_finite
-from lensfm.models.fwfm.fields import fields_of
+from lensfm.models.fwfm.fields import build_fields
 from lensfm.models.fwfm.scorer import FieldModel
 from lensfm.models.fwfm.training import FieldTrainer, Hyperparameters
 
@@ -70,6 +70,11 @@ class FieldWeightedFM(IterativeRecommender):
         if not (validation := Validation.of(data, self.validation_fraction)):
             return start
 
+        if self.early_stopping:  # first, so that the calibration is that of the final epochs
+            epochs = start._validation_curve(validation)[1]
+            stopped = {"epochs": epochs, "early_stopping": False, "validation_curve": True}
+            start = start.model_copy(update=stopped)
+
         def trial(regularization: float) -> tuple[float, Any]:
             solver = start.model_copy(update={"regularization": regularization})
             return solver._judge(validation, calibrate="calibration" in chosen)
@@ -100,7 +105,7 @@ class FieldWeightedFM(IterativeRecommender):
         chosen: Any = self  # every `auto` is resolved by now
         dataset = data.dataset.one_per_pair(by_context=True)
         likelihood, values = self.likelihood(dataset), dataset.ratings.value
-        fields = fields_of(dataset, select_features(self.features, dataset))
+        fields = build_fields(dataset, select_features(self.features, dataset))
         n_vectors = sum(3 * each.table.shape[1] + each.table.shape[0] for each in fields)
         check_memory(4 * (chosen.rank + 16) * n_vectors, "this fit", "lower the rank")
         settings = Hyperparameters(
@@ -111,13 +116,11 @@ class FieldWeightedFM(IterativeRecommender):
             weight_decay=WEIGHT_DECAY * chosen.regularization,
             dropout=self.dropout,
         )
-        is_logistic = likelihood is LOGISTIC
-        unit = 1.0 if is_logistic else float(values.std()) or 1.0  # so that any scale is alike
+        unit = likelihood.unit(values)
         targets = (values / unit).astype(np.float32)
         trainer = FieldTrainer(fields, targets, likelihood, settings, self.seed)
         for _ in range(chosen.epochs):
-            loss = trainer.epoch()
-            error = loss if is_logistic else unit * (2 * loss) ** 0.5
+            error = unit * likelihood.error_of(trainer.epoch())
             yield Epoch(error, lambda: self._scorer(trainer, unit))
 
     def _scorer(self, trainer: FieldTrainer, unit: float) -> FieldModel:

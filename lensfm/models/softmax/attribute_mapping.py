@@ -39,7 +39,10 @@ def regress_on_attributes(
     item_weights /= item_weights.mean()
     ones = np.ones(residuals.shape[1], np.float32)
     sizes = [table.shape[1] for table in tables]
-    group, precisions = np.repeat(np.arange(len(sizes)), sizes), np.outer([RIDGE, *ridges], ones)
+    group, precisions = (
+        np.repeat(np.arange(len(sizes)), sizes),
+        np.outer([min(ridges), *ridges], ones),
+    )
     features = kernels.Features(sparse_rows(design), group, precisions.astype(np.float32), weights)
     for _ in range(SWEEPS):
         kernels.update_features(features, ones, item_weights, EXACT, residuals, size)

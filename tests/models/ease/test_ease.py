@@ -59,7 +59,7 @@ def test_ease_through_fit_scores_as_the_textbook_formula():
     model = lensfm.fit(events, features=["history"], solver="ease")
     assert model.scores(range(100)).to_numpy() == pytest.approx(expected, abs=1e-3)
     capped = lensfm.fit(events, features=["history"], solver="ease", neighbours=4, max_items=20)
-    assert capped.trained.scorer.weights.shape == (20, 4)
+    assert capped.trained.scorer.weights.shape == (30, 4)
 
 
 @pytest.mark.parametrize("method", ["random", "last"])

@@ -8,14 +8,18 @@ from lensfm.core.jit import sparse_rows
 from lensfm.models.fm import sgd
 from lensfm.models.fm.kernels import sgd as kernels
 from lensfm.models.fm.kernels.sgd import Design, ImplicitSums
+from lensfm.models.fm.scaling import TargetScaling
 from lensfm.models.fm.sgd_state import SgdState
 
 RATE, DECAY = 0.01, 0.3
 
 
-def start(columns, rank):
+def start(columns, rank, link=None):
     rng = np.random.default_rng(0)
-    state = SgdState(rng.normal(0, 0.3, (columns, rank)), 1.0, np.full(columns, DECAY), rng)
+    scaling = TargetScaling(-0.5, 2.0, link=link)
+    state = SgdState(
+        rng.normal(0, 0.3, (columns, rank)), 1.0, np.full(columns, DECAY), rng, scaling
+    )
     state.bias[:] = rng.normal(0, 0.3, columns)
     state.set_rate(RATE)
     return state
@@ -31,21 +35,23 @@ def weights(state, rank):
 
 @pytest.mark.parametrize("rank", [0, 3, 32, 40])
 @pytest.mark.parametrize("exact", [True, False])
-def test_a_step_follows_the_finite_difference_gradient(rank, exact):
+@pytest.mark.parametrize("link", [None, "logit"])
+def test_a_step_follows_the_finite_difference_gradient(rank, exact, link):
     blocks = np.array([[1, 0.5, 0, 0, 0], [0, 0, 0, -2, 0.7]])
-    x, state = blocks.sum(axis=0), start(5, rank)
+    x, state = blocks.sum(axis=0), start(5, rank, link)
     before = weights(state, rank)
 
     def loss(at):
-        error = 1.5 - naive_fm(x, at[:, 0], at[:, 1:], lambda j, k: exact or (j < 2) != (k < 2))
-        return (error**2 + DECAY * (at[x != 0] ** 2).sum()) / 2
+        output = naive_fm(x, at[:, 0], at[:, 1:], lambda j, k: exact or (j < 2) != (k < 2))
+        of_row = np.logaddexp(0, 0.5 - 2 * output) if link else (1 - output) ** 2 / 2
+        return of_row + DECAY * (at[x != 0] ** 2).sum() / 2
 
     nudges = np.eye(before.size).reshape(-1, *before.shape) * 1e-6
     gradient = np.reshape(
         [(loss(before + d) - loss(before - d)) / 2e-6 for d in nudges], before.shape
     )
     kernels.fm_steps(
-        np.uint32([[0, 1]]), np.float32([1.5]), Design(table(blocks), 2, exact), state.parameters
+        np.uint32([[0, 1]]), np.float32([1]), Design(table(blocks), 2, exact), state.parameters
     )
     assert (before - weights(state, rank)) / RATE == pytest.approx(gradient, abs=1e-4)
 

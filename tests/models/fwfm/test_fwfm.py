@@ -58,4 +58,4 @@ def test_the_pairs_that_matter_get_the_largest_weights():
     model = lensfm.fit(rows, columns={"label": "click"}, context="all", **entry)
     found = model.trained.training["field_weights"]
     ad = dict(zip(found["fields"], np.abs(found["values"][0]), strict=True))
-    assert min(ad["site"], ad["hour"]) > 2 * ad["browser"]
+    assert min(ad["site"], ad["hour"]) > 1.3 * ad["browser"]

@@ -10,8 +10,14 @@ from scipy.special import logsumexp
 from sklearn.linear_model import Ridge
 
 import lensfm
+from lensfm.core.arrays import Csr
+from lensfm.features.attributes import Attribute
 from lensfm.features.recency import HALF_LIVES, PSEUDO_COUNT, Trend, periods_of
-from lensfm.models.softmax.attribute_mapping import POPULARITY_POWER, RIDGE, map_unrated_items
+from lensfm.models.softmax.attribute_mapping import (
+    CONTENT_RIDGE,
+    POPULARITY_POWER,
+    map_unrated_items,
+)
 from lensfm.models.softmax.kernels.batches import Features, Objective, Sequences
 from lensfm.models.softmax.kernels.loss import HAS_HAD, REPEAT, TREND
 from lensfm.models.softmax.training import Hyperparameters, SoftmaxTrainer, inclusion_probabilities
@@ -144,10 +150,14 @@ def test_unrated_items_get_the_vectors_of_a_ridge_regression_on_the_attributes()
     outputs = (genres @ rng.normal(size=(6, 9)) + rng.normal(2, 1, (301, 9))).astype(np.float32)
     counts = np.append(rng.integers(1, 99, 280), np.zeros(20, int))
     rated, inputs = outputs[:280].copy(), np.zeros((301, 8), np.float32)
-    map_unrated_items(outputs, inputs, {"genres": sparse.csr_array(genres)}, counts)
+    genres[-1], matrix = 0, sparse.csr_array(genres[:-1])
+    attribute = Attribute("genres", [], Csr(matrix.indptr, matrix.indices, matrix.data), 6)
+    map_unrated_items(outputs, inputs, [attribute], counts)
 
     design, weights = np.column_stack([np.ones(301), genres]), counts[:280] ** POPULARITY_POWER
-    reference = Ridge(RIDGE, fit_intercept=False).fit(design[:280], rated, weights / weights.mean())
+    reference = Ridge(CONTENT_RIDGE, fit_intercept=False).fit(
+        design[:280], rated, weights / weights.mean()
+    )
     np.testing.assert_array_equal(outputs[:280], rated)
     np.testing.assert_allclose(outputs[280:], reference.predict(design[280:]), atol=1e-3)
     np.testing.assert_array_equal(inputs[280:], outputs[280:, 1:])
