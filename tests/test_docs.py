@@ -1,15 +1,21 @@
 """Each page's examples, in order, in a project that has run the default pipeline on ml-100k."""
 
+import json
 import operator
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from urllib.request import urlopen
 
 import pytest
 import yaml
 from helpers import ROOT, Workspace, small
+
+import lensfm
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL_DATA = "ml-latest-small" if os.environ.get("MOVIELENS_MIRROR") else "ml-100k"
@@ -54,7 +60,7 @@ def test_examples(page, default_project, tmp_path):
     for language, text in blocks:
         # Without a mirror, ml-100k is the only release that a package index has.
         text = text.replace("dataset: ml-latest-small", f"dataset: {TUTORIAL_DATA}")
-        if language == "python" and not text.startswith("# plugins/"):
+        if language == "python" and not re.match(r"# \S+\.py\n", text):
             script += text
         elif language == "sh":
             subprocess.run(["bash", "-ec", text], cwd=root, check=True)
@@ -68,6 +74,31 @@ def test_examples(page, default_project, tmp_path):
             (root / name).parent.mkdir(exist_ok=True)
             (root / name).write_text(content)
     subprocess.run([sys.executable, "-W", "error", "-c", script], cwd=root, check=True)
+
+
+def test_the_manuals_server_answers_concurrent_requests(default_project, tmp_path):
+    (tmp_path / "server.py").write_text(BLOCK.search((ROOT / "docs/serving.md").read_text())[2])
+    folder = default_project.root / "data/models/blend"
+    model, expected = lensfm.load(folder), {}
+    for n in range(1, 41):
+        expected[f"users/{n}"] = model.recommend(n).item.tolist()
+        expected[f"basket?item={n}&item=50"] = model.recommend(history=[n, 50]).item.tolist()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        number, port = listener.fileno(), listener.getsockname()[1]
+        command = [sys.executable, "-m", "uvicorn", "server:app", "--fd", str(number)]
+        environment = os.environ | {"MODEL": str(folder)}
+        server = subprocess.Popen(command, cwd=tmp_path, env=environment, pass_fds=[number])
+
+        def items(path):
+            with urlopen(f"http://127.0.0.1:{port}/{path}", timeout=120) as answer:
+                return [each["item"] for each in json.load(answer)]
+
+        try:
+            with ThreadPoolExecutor(16) as pool:
+                assert list(pool.map(items, expected)) == list(expected.values())
+        finally:
+            server.terminate()
+            server.wait()
 
 
 def test_the_readmes_table_is_what_the_pipeline_prints(default_project):

@@ -1,4 +1,4 @@
-"""A context column's codes. The names of its columns alone say which values were pooled, and how."""
+"""A context column's codes. Its labels alone say which values were pooled, and how."""
 
 import re
 from collections.abc import Sequence

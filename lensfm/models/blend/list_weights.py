@@ -1,12 +1,12 @@
 """A ranking blend's weights, by a softmax regression over each validation user's shortlist."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from lensfm.core.arrays import Array, find
+from lensfm.core.arrays import Array, find, rank_in_group
 from lensfm.core.threads import parallel_map, serial_blas
 from lensfm.evaluation.predictions import Predictions
 from lensfm.interface.scorer import Scorer, query_batches
@@ -22,6 +22,7 @@ SHORTLISTED = 20_000  # items from each source, for all users together
 SHORTEST, LONGEST = 25, 70
 NEW_ITEMS = 10  # of each member's best new items
 RANDOM_ITEMS = 20  # which keep the weights from favouring items that no member would list
+EQUAL_SHARES, JUDGED_LENGTH = (0.0, 0.5, 1.0), 20  # see `_toward_equal_weights`
 PRIOR_WEIGHT = 0.2  # of each member, where validation rows say nothing
 
 
@@ -162,11 +163,50 @@ def fit_list_weights(members: Sequence[Predictions], data: TrainingData) -> List
     the second time with the first blend's own lists among the candidates.
     """
     trends = data.trend.features(data.n_items) if uses_trend(data) else np.zeros((data.n_items, 0))
-    weights = _regress(members, _candidates(members, data, trends, None), trends)
+    candidates = _candidates(members, data, trends, None)
+    weights = _regress(members, candidates, trends)
+    if not data.looks_ahead:
+        return _toward_equal_weights(weights, members, candidates)
     if not (weights.trend.size or weights.repeat.size):
         return weights
     blend = weights.blend([members[m].model.scorer for m in weights.used_members], data)
     return _regress(members, _candidates(members, data, trends, blend), trends)
+
+
+def _toward_equal_weights(
+    weights: ListWeights, members: Sequence[Predictions], candidates: Candidates
+) -> ListWeights:
+    """Add an equal linear weight to each member, of the size that gives the best NDCG.
+
+    The regression favours the member whose scores are the best log probabilities. The top of a list
+    can gain more from the others than that says.
+    """
+    scores, _, is_new = _standardized(members, candidates, weights.spreads)
+    fitted = weights.linear[0] @ scores + weights.saturating[0] @ saturated(scores)
+    fitted += weights.newness[0] * is_new
+    typical = (weights.linear[0] + weights.saturating[0] / 2).mean()
+
+    def ndcg(share: float) -> float:
+        blended = fitted + share * typical * scores.sum(axis=0)
+        place = rank_in_group(candidates.user, np.argsort(-blended, kind="stable"))
+        # The ideal DCG grows about as the root of a user's number of relevant items.
+        return float(np.sqrt(candidates.target) @ ((place < JUDGED_LENGTH) / np.log2(place + 2)))
+
+    share = max(EQUAL_SHARES, key=ndcg)
+    return replace(weights, linear=weights.linear + np.float32(share * typical))
+
+
+def _standardized(
+    members: Sequence[Predictions], candidates: Candidates, spreads: Array
+) -> tuple[Array, Array, Array]:
+    """Return the members' scores in units of their spreads, the stand-ins, and which are new."""
+    is_new = members[0].model.item_counts[candidates.item] == 0
+    scores, stand_ins = candidates.scores / spreads[:, None], np.zeros(len(members))
+    for m, member in enumerate(members):
+        if not member.model.scorer.ranks_new_items:
+            old = scores[m, ~is_new & candidates.has_history]
+            scores[m, is_new] = stand_ins[m] = old.mean() if len(old) else 0
+    return scores, stand_ins, is_new
 
 
 def _regress(members: Sequence[Predictions], candidates: Candidates, trends: Array) -> ListWeights:
@@ -174,13 +214,8 @@ def _regress(members: Sequence[Predictions], candidates: Candidates, trends: Arr
 
     A user without a history has the same weights plus differences, which the prior holds near zero.
     """
-    model, n_members = members[0].model, len(members)
-    spreads, is_new = _spreads(candidates), model.item_counts[candidates.item] == 0
-    scores, stand_ins = candidates.scores / spreads[:, None], np.zeros(n_members)
-    for m, member in enumerate(members):
-        if not member.model.scorer.ranks_new_items:
-            old = scores[m, ~is_new & candidates.has_history]
-            scores[m, is_new] = stand_ins[m] = old.mean() if len(old) else 0
+    n_members, spreads = len(members), _spreads(candidates)
+    scores, stand_ins, is_new = _standardized(members, candidates, spreads)
     groups = [
         scores,
         saturated(scores),
