@@ -26,7 +26,8 @@ class Interactions:
 
     `user` and `item` are rows of the users and items tables, and `value` is the rating or the
     event's weight. `timestamp` is in Unix seconds, and `nanosecond` has their fractions if
-    there are any. `context` has each context column's codes.
+    there are any. `context` has each context column's codes. Impressions can have many such
+    columns, so those of few values are int16.
     """
 
     user: Array
@@ -41,7 +42,10 @@ class Interactions:
         for name, dtype in dtypes.items():
             if (column := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _as_dtype(column, dtype, name))
-        codes = {name: _as_dtype(each, np.int32, name) for name, each in self.context.items()}
+        codes = {
+            name: each if np.asarray(each).dtype == np.int16 else _as_dtype(each, np.int32, name)
+            for name, each in self.context.items()
+        }
         object.__setattr__(self, "context", codes)
         columns = [self.item, self.value, self.timestamp, *codes.values()]
         if any(each is not None and each.shape != self.user.shape for each in columns):

@@ -221,7 +221,8 @@ def _context(column: Column, kept: Array, descriptor: Descriptor) -> Coded:
             values = [each and f"{float(each):.5g}" for each in values]
     labels, position = np.unique(values, return_inverse=True)
     check_count(len(labels), MAX_ATTRIBUTE_VALUES, f"distinct values of {column.name!r}")
-    return position.astype(np.int32)[codes], labels.tolist()
+    kind = np.int16 if is_field and len(labels) < 30_000 else np.int32
+    return position.astype(kind)[codes], labels.tolist()
 
 
 def _check_key(table: Table, side: str, rated: set[str], listed: list[str]) -> None:

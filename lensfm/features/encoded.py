@@ -112,7 +112,8 @@ class EncodedDataset:
             contexts[name] = [labels[code] for code in used.tolist()]
             codes[name] = part.ratings.context[name]
             if len(used) < len(labels):
-                codes[name] = positions_of(used, len(labels))[codes[name]]
+                new_code = positions_of(used, len(labels)).astype(codes[name].dtype)
+                codes[name] = new_code[codes[name]]
         ratings = replace(part.ratings, user=user, item=item, context=codes)
         return replace(part, ratings=ratings, users=users, items=items, contexts=contexts)
 

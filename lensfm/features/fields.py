@@ -28,7 +28,7 @@ def with_pooled_fields(dataset: EncodedDataset) -> EncodedDataset:
             columns.append(RARE)
         contexts[name], codes[name] = columns, rows.context[name]
         if columns != values:
-            codes[name] = context_codes(values, columns)[codes[name]]
+            codes[name] = context_codes(values, columns).astype(codes[name].dtype)[codes[name]]
     return replace(dataset, ratings=replace(rows, context=codes), contexts=contexts)
 
 

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000", "#999999"]
-COLOURS += ["#882255", "#44aa99"]  # and two of Paul Tol's
+COLOURS += ["#882255", "#44aa99", "#332288", "#999933"]  # and four of Paul Tol's
 WIDTH, HEIGHT = 560, 330
 LEFT, RIGHT, TOP, BOTTOM = 60, 420, 36, 280
 

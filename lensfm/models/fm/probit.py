@@ -44,7 +44,7 @@ class LatentTargets:
             state.targets[part] += drawn - self.values[part]
             state.residuals[part] += drawn - self.values[part]
             self.values[part], self.probits[part] = drawn, probits
-            sample = (self.signs[part] * probits)[::16]
+            sample = (self.signs[part] * probits)[:: len(self.parts)]  # is enough for a curve
             return float(-np.log(np.maximum(ndtr(sample), 1e-30)).mean()) * len(probits)
 
         return sum(parallel_map(work, range(len(self.parts)))) / len(self.signs)
