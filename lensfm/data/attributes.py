@@ -1,6 +1,7 @@
 """A table of users or items: which columns are categories, numbers, texts, vectors or labels."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import replace
 from itertools import chain
@@ -135,7 +136,7 @@ def _as_numbers(column: Column) -> tuple[Column, list[int]]:
     values = plain(column.values)
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
         return column, []
-    cells = [as_text(cell) for cell in values.to_pylist()]
+    cells = [unicodedata.normalize("NFKC", as_text(cell)) for cell in values.to_pylist()]
     cleaned = {
         cell: None if cell.lower() in NO_NUMBER else _UNIT.sub("", cell) or cell
         for cell in set(cells)

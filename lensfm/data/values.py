@@ -17,7 +17,7 @@ from lensfm.data.tables import Column
 NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 # With thousands marked, in a way that can mean nothing else: 1,234.5 or 1.234,5 or 1 234.
 GROUPED = r"^[-+]?\d{1,3}((,\d{3})+\.\d+|(\.\d{3})+,\d+|([\pZ']\d{3})+([.,]\d+)?)$"
-_ANY_NUMBER = re.compile(r"[-+]?\d[\d.,]*$")
+_ANY_NUMBER = re.compile(r"[-+]?\d[\d.,\s']*$")
 # As a spreadsheet or np.savetxt writes a number. The groups are its decimals and its exponent.
 _SCIENTIFIC = re.compile(r"-?\d(?:[.,](\d+)|(?=E))[eE]\+(\d\d)")
 

@@ -205,7 +205,7 @@ def test_a_visitors_unclicked_rows_are_no_part_of_their_history():
 
 
 def test_a_fields_numbers_are_read_with_their_marks(tmp_path):
-    files = {"clicks.csv": "price;click\n1.200,5;1\n3,25;0\n"}
+    files = {"clicks.csv": "price;click\n1 200,5;1\n3,25;0\n"}
     assert read_files(tmp_path, files, **LABEL, context="all").contexts["price"] == [
         "1200.5",
         "3.25",
