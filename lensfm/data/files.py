@@ -144,7 +144,8 @@ def _read_spreadsheet(path: Path, header: HeaderRule, layout: Layout) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        options: Any = {"load_merged_cells": False}  # which the library's type stubs lack
+        with CalamineWorkbook.from_path(path, **options) as book:
             sheets = book.sheet_names
             rows = book.get_sheet_by_index(0).to_python(skip_empty_area=False)
     except CalamineError:

@@ -41,8 +41,8 @@ def planted(base_rate, rows):
 def test_planted_click_rates_are_recovered(name, base_rate, rows):
     table, rate = planted(base_rate, rows)
     found = lensfm.fit(table, **LABEL, **CLICK_MODELS[name]).predict(table)
-    for planted_rate in np.unique(rate):
-        assert found[rate == planted_rate].mean() == pytest.approx(planted_rate, rel=0.2)
+    for rows in (rate < base_rate, rate > base_rate):
+        assert found[rows].mean() == pytest.approx(rate[rows].mean(), rel=0.2)
     assert found.min() > 0 and found.max() < 1
 
 

@@ -87,6 +87,16 @@ class FieldWeightedFM(IterativeRecommender):
                         break
                     lowest, best = loss, candidate
         resolved: Self = best
+        dataset = data.dataset
+        are_given = data.held_out or dataset.given_validation_rows
+        if "calibration" in chosen and not (data.split.predicts_future or are_given):
+            # The validation rows' mean differs from that of all rows by chance alone.
+            link, (offset, slope) = self.likelihood(dataset).link, best.calibration
+            if not np.ptp(validation.holdout.test.value):  # such rows can calibrate nothing
+                return resolved.model_copy(update={"calibration": (0.0, 1.0)})
+            chance = link(validation.holdout.test.value.mean()) - link(dataset.ratings.value.mean())
+            line = round(offset - float(chance), 4), slope
+            return resolved.model_copy(update={"calibration": line})
         return resolved
 
     def _judge(self, validation: Validation, calibrate: bool) -> tuple[float, Self]:
