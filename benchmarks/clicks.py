@@ -52,15 +52,17 @@ def _to_xlearns_best(name: str, task: Task) -> Row:
     best, chosen = min(runs, key=lambda run: run[0][1] if run[0] else 0)
     theirs = less(best, task.peer("xlearn_clicks", THREADS[-1], **chosen | {"epoch": 1}))
     fixed = {"rank": 31, "regularization": 1, "calibration": (0, 1)}
-    for epochs in (1, 2, 3, 4, 6, 8, 12, 20):
+    for epochs in (1, 2, 3, 4, 5, 6, 8, 12, 20):
         for entry in (
             {"solver": "sgd", "features": FIELDS, "rank": 16, "epochs": epochs},
             MODELS["fwfm"] | fixed | {"epochs": epochs},
+            MODELS["fwfm"] | fixed | {"epochs": epochs, "calibration": "auto"},
         ):
             loss = task.measure(task.fit(entry), "log_loss")
             if not best or loss <= best[1]:
                 ours = best_time(lambda entry=entry: task.fit(entry), 3), loss
                 job = f"To xLearn's log loss on {name}: `{entry['solver']}`, {epochs} epochs"
+                job += ", calibrated" if entry.get("calibration") == "auto" else ""
                 peer = f"xLearn's {chosen['kind']}, {chosen['epoch']} epochs"
                 return ratio_row(job, ours, peer, theirs)
     return {"Job": f"To xLearn's log loss on {name}", "lensfm": "not reached"}

@@ -126,7 +126,8 @@ def _mf_steps(rows: Array, targets: Array, scalars: Array, factors: Array, link:
 def mf_steps(rows: Array, targets: Array, parameters: Parameters) -> float:
     """Do `fm_steps` for ratings that have just the two columns in `rows`, each of value 1."""
     scalars, factors, link = parameters
-    if rows.shape[1] == 2 and scalars.shape[1] == 4:  # so that the strides are constants too
+    # Inside this, the strides and the link are constants too.
+    if rows.shape[1] == 2 and scalars.shape[1] == 4 and not link.is_logistic:
         if factors.shape[1] == 16:
             return _mf_steps(rows, targets, scalars, factors, link)
         if factors.shape[1] == 32:
