@@ -10,7 +10,7 @@ from lensfm.features.groups import build_groups
 from lensfm.features.matrix import group_inputs
 from lensfm.features.names import FROM_RATINGS, IMPLICIT_GROUP, OTHER_SIDE, SIDES
 from lensfm.models.fitting.iterative import check_finite
-from lensfm.models.fm.cold_start import estimate_shrinkage, own_weight
+from lensfm.models.fm.cold_start import estimate_shrinkage, own_weight, shrinkage_factors
 from lensfm.models.fm.embeddings import (
     ContextEmbeddings,
     EntityEmbeddings,
@@ -24,9 +24,8 @@ from lensfm.models.fm.weights import FMWeights
 def precompute(weights: FMWeights, split: Split) -> FMModel:
     """Turn a solver's weights into the model that is scored and saved."""
     check_finite(*weights.blocks.values())
-    # An item without training ratings is obscure unless a cut in time may have made it new.
-    may_be_new = {"user": True, "item": split.method in ("temporal", "given")}
-    users, items = parallel_map(lambda s: _entity_embeddings(weights, s, may_be_new[s]), SIDES)
+    factors = shrinkage_factors(split)
+    users, items = parallel_map(lambda s: _entity_embeddings(weights, s, factors[s]), SIDES)
     contexts = {name: _context_embeddings(weights, name) for name in weights.matrix.keys}
     return FMModel(
         users, items, contexts, weights.scaling, weights.within_block_pairs, weights.prior
@@ -38,7 +37,7 @@ def _group_weights(weights: FMWeights, side: str) -> dict[str, Array]:
     return {name: weights.blocks[side][span] for name, span in spans.items()}
 
 
-def _entity_embeddings(weights: FMWeights, side: str, may_be_new: bool) -> EntityEmbeddings:
+def _entity_embeddings(weights: FMWeights, side: str, shrinkage_factor: float) -> EntityEmbeddings:
     by_group = _group_weights(weights, side)
     inputs = group_inputs(weights.matrix.features, side, for_query=True)
     groups = build_groups(list(by_group), inputs)
@@ -51,7 +50,7 @@ def _entity_embeddings(weights: FMWeights, side: str, may_be_new: bool) -> Entit
         if group.name in FROM_RATINGS
     }
     shrinkage = estimate_shrinkage(counts)
-    shares = np.where(counts, 1, own_weight(counts[UNKNOWN:], shrinkage if may_be_new else 0))
+    shares = np.where(counts, 1, own_weight(counts[UNKNOWN:], shrinkage_factor * shrinkage))
     vectors = sum_groups(
         groups, by_group, mean, weights.within_block_pairs, population_means, shares
     )
