@@ -144,10 +144,10 @@ def _read_spreadsheet(path: Path, header: HeaderRule, layout: Layout) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        options: Any = {"load_merged_cells": False}  # which the library's type stubs lack
-        with CalamineWorkbook.from_path(path, **options) as book:
+        with CalamineWorkbook.from_path(path) as book:
             sheets = book.sheet_names
-            rows = book.get_sheet_by_index(0).to_python(skip_empty_area=False)
+            sheet = book.get_sheet_by_index(0, load_merged_cells=False)
+            rows = sheet.to_python(skip_empty_area=False)
     except CalamineError:
         raise _unreadable(path, "") from None
     if not rows:
