@@ -105,6 +105,12 @@ def _reason(term: Contribution) -> str:
     return f"{name} ({term.value:+.2g})"
 
 
+def _reasons(terms: list[Contribution]) -> str:
+    """Name the largest terms. The remainder, which is much the same for all items, comes last."""
+    ordered = sorted(terms, key=lambda term: term.group == "other")
+    return "; ".join(map(_reason, ordered[:REASONS]))
+
+
 def list_batches(
     service: Service, request: Request, layout: list[str], notes: list[Note]
 ) -> Iterator[Batch]:
@@ -114,7 +120,7 @@ def list_batches(
         columns = {"user": Labelled(batch.query, request.users)} | _columns(batch, items)
         if "because" in layout:
             terms = map(asked.contributions, batch.query.tolist(), batch.item.tolist())
-            reasons = ["; ".join(map(_reason, each[:REASONS])) for each in terms]
+            reasons = list(map(_reasons, terms))
             columns["because"] = Labelled(np.arange(len(reasons)), reasons)
         yield {name: columns[name] for name in layout}
 

@@ -151,4 +151,4 @@ class Interactions:
         return np.asarray(self.last_of_pair(order, by_context) == np.arange(len(self)))
 
     def one_per_pair(self, is_log: bool, by_context: bool = False) -> "Interactions":
-        return self.take(self.stands_for_pair(is_log, by_context))
+        return self.take(self.stands_for_pair(is_log, by_context)) if self.count_repeats() else self

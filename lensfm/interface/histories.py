@@ -93,9 +93,8 @@ class Histories:
     def distinct(self) -> "Histories":
         """Return the histories with each item once, at its highest rating or weight."""
         rows = self._interactions()
-        if not rows.count_repeats():
-            return self
-        return Histories.by_user(rows.one_per_pair(is_log=True), len(self))
+        once = rows.one_per_pair(is_log=True)
+        return self if once is rows else Histories.by_user(once, len(self))
 
     @property
     def is_repeat(self) -> Array:

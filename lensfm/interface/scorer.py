@@ -11,6 +11,7 @@ from lensfm.core.bundle import fields_of
 from lensfm.core.errors import LensfmError, Unsupported
 from lensfm.core.threads import parallel_map, serial_blas, slices
 from lensfm.features.entities import Entities
+from lensfm.interface.bounds import ProductBounds, ScoreBounds
 from lensfm.interface.queries import ModelIndex, NewUsers, Pairs, Queries
 
 SCORES_IN_CACHE = 1 << 20
@@ -59,6 +60,18 @@ class Scorer:
         The second is the same for all queries. With these, long requests skip most of the items.
         """
         return None
+
+    def score_bounds(self, sample: Queries) -> ScoreBounds | None:
+        """Return bounds on the scores, which are tightest for queries like these, if it has any."""
+        if (product := self.as_product(sample)) is None:
+            return None
+
+        def vectors_of(queries: Queries) -> Array:
+            own = self.as_product(queries)
+            assert own
+            return own[0]
+
+        return ProductBounds(*product, vectors_of)
 
     def can_personalize(self, queries: Queries) -> Array:
         """Tell which users it has anything to rank by. The others get the most popular items."""

@@ -132,7 +132,7 @@ class Service:
         )
         if (others := model.other_rows) and not repeats:
             left_out.append(UserItems(others.user_ids, others.rows.user, others.rows.item))
-        if model.baskets:
+        if model.baskets and repeats:
             own = model.index.histories.items.take(model.users.rows_of(model.baskets))
             left_out.append(UserItems(model.baskets, own.entry_rows, own.indices))
         caps = read_caps(model.items, request.max_per)
@@ -187,7 +187,7 @@ class Service:
 
     def _own_ratings(self, sources: Sequence[Any], notes: list[Note]) -> Interactions:
         """Read one person's tables of ratings, and lists of items that count as liked."""
-        parts = [Interactions(*np.zeros((3, 0)))]
+        parts = [] if sources else [Interactions(*np.zeros((3, 0)))]
         for source in sources:
             if is_table(source):
                 from lensfm.serving.new_ratings import read_own_ratings
@@ -207,9 +207,9 @@ class Service:
     def _basket(self, names: list[str], notes: list[Note]) -> Array:
         """Return the rows of items that are named by id or title, and note which they are."""
         rows, faults = [], []
-        for name in names:
+        for name, row in zip(names, self.model.items.rows_of(names).tolist(), strict=True):
             try:
-                rows.append(self.lookup.find(name))
+                rows.append(self.lookup.find(name) if row == UNKNOWN else row)
             except LensfmError as error:
                 faults.append(str(error))
         if faults and not rows:

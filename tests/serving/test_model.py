@@ -251,6 +251,28 @@ def test_a_basket_makes_a_new_user_and_explains_their_list(name):
     )
 
 
+@pytest.mark.parametrize("name", ["mf", "svdpp", "fm", "bayes_fm"])
+def test_a_rating_model_explains_by_the_users_own_ratings(name):
+    """Even and odd users like opposite halves. A rating's term is what the score loses with it."""
+    rng = np.random.default_rng(0)
+    user, item = np.nonzero(rng.random((400, 40)) < 0.5)
+    rating = np.where(user % 2 == item % 2, 4.5, 1.5) + rng.choice([-0.5, 0.5], len(user))
+    fitted = lensfm.fit(
+        pd.DataFrame({"user": user, "item": item, "rating": rating}), **DEFAULTS[name]
+    )
+
+    def terms(of_item_2):
+        mine = pd.DataFrame({"item": [2, 4, 6, 1, 3], "rating": [of_item_2, 5, 5, 1, 1]})
+        return fitted.fold_in(mine, user="me").explain("me", 8).set_index("feature").contribution
+
+    liked, neutral = terms(5), terms(3)
+    assert (liked[["2", "4", "6", "1", "3"]] > 0).all()
+    assert liked["the mean and the rest"] == pytest.approx(3, abs=0.35)
+    assert liked["2"] - neutral["2"] == pytest.approx(liked.sum() - neutral.sum(), abs=1e-4)
+    own = fitted.explain(0, 8).query("group == 'history'")
+    assert set(own.feature) == set(map(str, item[user == 0])) and own.contribution.sum() > 1
+
+
 @pytest.mark.parametrize("name", ["mf", "bayes_fm", "blend"])
 def test_a_visitor_copies_nothing_of_the_models_users(name):
     model = lensfm.fit(

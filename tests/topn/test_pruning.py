@@ -3,32 +3,49 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import DEFAULTS
+from helpers import DEFAULTS, small
 from hypothesis import given
 from hypothesis import strategies as st
 
 import lensfm
-from lensfm.topn import pruning
+from lensfm.interface.bounds import ProductBounds
 from lensfm.topn.ranking import Ranker
 
 
-@given(st.integers(0, 999), st.integers(1, 60), st.sampled_from([0.0, 0.1, 10.0]))
+@given(st.integers(0, 999), st.integers(1, 49), st.sampled_from([0.0, 0.1, 10.0]))
 def test_no_item_off_the_shortlist_scores_above_the_bound(seed, size, spread):
     rng = np.random.default_rng(seed)
     vectors = np.float32(rng.normal(1, spread, (40, 5)) * rng.exponential(size=(40, 1)))
     columns = np.float32(rng.normal(size=(5, 50)) * rng.exponential(size=50))
     columns[0] = 1
-    bounds = pruning.ScoreBounds(vectors[:9], columns)
-    (shortlist,) = bounds.shortlists(np.arange(50), [size])
-    others = np.delete(vectors @ columns, shortlist.items, axis=1)
-    assert (others.max(axis=1, initial=-np.inf) <= bounds.outside(shortlist, vectors)).all()
+    score = ProductBounds(vectors[:9], columns, np.asarray).shortlist(
+        *np.split(np.arange(50), [size])
+    )
+    listed, bound = score(vectors)
+    np.testing.assert_allclose(listed, vectors @ columns[:, :size], rtol=1e-4, atol=1e-4)
+    assert ((vectors @ columns[:, size:]).max(axis=1) <= bound).all()
+
+
+@pytest.mark.parametrize("method", ["random", "temporal"])
+def test_a_blends_bound_holds_with_new_items_trends_and_empty_histories(method):
+    ratings, items, _ = lensfm.generate(20_000, 500, 3000, seed=0)
+    model = lensfm.fit(ratings, items, **small(DEFAULTS["blend"]), split={"method": method}).trained
+    assert model.scorer.is_new[:-1].any() and len(model.scorer.members) > 1
+    queries = model.queries(np.append(np.arange(300), -1))
+    scores, bounds = model.scorer.score_items(queries), model.scorer.score_bounds(queries)
+    for order in (np.argsort(-bounds.typical), np.argsort(bounds.typical)):
+        for size in (50, 1500, len(order) - 1):
+            listed, bound = bounds.shortlist(order[:size], order[size:])(queries)
+            np.testing.assert_allclose(listed, scores[:, order[:size]], atol=1e-4)
+            assert (scores[:, order[size:]].max(axis=1) <= bound + 1e-5).all()
 
 
 @pytest.mark.filterwarnings("ignore:.*so they get")
-@pytest.mark.parametrize("name", ["mf", "ials", "rank_fm"])
+@pytest.mark.parametrize("name", ["mf", "ials", "rank_fm", "blend"])
 def test_lists_for_many_users_skip_most_scores_and_are_exact(name, monkeypatch):
     ratings, items, _ = lensfm.generate(30_000, 2400, 8000, seed=0)
-    model = lensfm.fit(ratings, items, **DEFAULTS[name] | {"epochs": 3, "rank": 8})
+    entry = small(DEFAULTS[name]) if name == "blend" else DEFAULTS[name] | {"epochs": 3, "rank": 8}
+    model = lensfm.fit(ratings, items, **entry)
     users, allowed = model.users, model.items[model.items % 3 > 0]
     scores = model.scores(users)
     favourites = pd.DataFrame({"user": users, "item": scores.idxmax(axis=1).to_numpy()})

@@ -1,15 +1,19 @@
 """A fitted blend that ranks."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
 
 from lensfm.core.arrays import Array, with_rows
 from lensfm.features.entities import Entities
+from lensfm.interface.bounds import ScoreBounds
 from lensfm.interface.queries import Pairs, Queries
-from lensfm.interface.scorer import Contribution, Scorer, predict_by_query
+from lensfm.interface.scorer import Contribution, predict_by_query
+from lensfm.models.blend.list_bounds import ComputedBounds, ListBlendBounds
 from lensfm.models.blend.scorer import Members
 from lensfm.models.fitting.recency_terms import RecencyTerms
 
@@ -57,31 +61,48 @@ class ListBlendModel(Members):
             scores += extra
         return scores
 
-    def _sum_terms(self, score: Callable[[Scorer], Array], kind: Array, is_new: Any) -> Array:
-        total = self._member_term(0, score(self.members[0]), kind, is_new)
-        for m, member in enumerate(self.members[1:], 1):
-            total += self._member_term(m, score(member), kind, is_new)
+    def _sum_terms(self, scores: Iterable[Array], kind: Array, is_new: Any) -> Array:
+        terms = (self._member_term(m, own, kind, is_new) for m, own in enumerate(scores))
+        return reduce(operator.iadd, terms)
+
+    @cached_property
+    def _item_terms(self) -> Array:
+        """The terms for newness and trend, as [2, items]."""
+        terms = self.newness[:, None] * self.is_new[:-1]
+        return terms + self.recency.trend_terms(terms.shape[1]) if self.recency else terms
+
+    def _combine(
+        self, scores: Iterable[Array], kind: Array, is_new: Array, item_terms: Array
+    ) -> Array:
+        """Blend the members' [queries, some items], given those items' `is_new` and terms."""
+        total = self._sum_terms(scores, kind[:, None], np.s_[:, np.flatnonzero(is_new)])
+        total += item_terms[kind] if kind.any() else item_terms[0]
         return total
 
     def score_items(self, queries: Queries) -> Array:
         kind = (queries.history_sizes == 0).astype(int)
-        new_columns = np.s_[:, np.flatnonzero(self.is_new[:-1])]
-        total = self._sum_terms(
-            lambda member: member.score_items(queries), kind[:, None], new_columns
-        )
-        by_kind = self.newness[:, None] * self.is_new[:-1]
+        scores = (member.score_items(queries) for member in self.members)
+        total = self._combine(scores, kind, self.is_new[:-1], self._item_terms)
         if self.recency:
-            by_kind += self.recency.trend_terms(queries.n_items)
             self.recency.add_repeats(queries, total)
-        total += by_kind[kind] if kind.any() else by_kind[0]
         return total
+
+    def score_bounds(self, sample: Queries) -> ScoreBounds | None:
+        own = [member.score_bounds(sample) for member in self.members]
+        if not any(own) or (self.recency and self.recency.has_repeat):
+            return None
+        bounds = [
+            each or ComputedBounds(member, sample)
+            for each, member in zip(own, self.members, strict=True)
+        ]
+        return ListBlendBounds(bounds, self._combine, self.is_new[:-1], self._item_terms)
 
     def predict(self, pairs: Pairs) -> Array:
         kind = predict_by_query(
             pairs, lambda queries, query, _: queries.history_sizes[query] == 0, 1
         ).astype(int)
         is_new = self.is_new[pairs.item]
-        total = self._sum_terms(lambda member: member.predict(pairs), kind, is_new)
+        total = self._sum_terms((member.predict(pairs) for member in self.members), kind, is_new)
         total = total.astype(float) + self.newness[kind] * is_new
         return total + predict_by_query(pairs, self.recency.at, 100) if self.recency else total
 

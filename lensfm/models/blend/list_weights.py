@@ -24,6 +24,7 @@ NEW_ITEMS = 10  # of each member's best new items
 RANDOM_ITEMS = 20  # which keep the weights from favouring items that no member would list
 EQUAL_SHARES, JUDGED_LENGTH = (0.0, 0.5, 1.0), 20  # see `_toward_equal_weights`
 PRIOR_WEIGHT = 0.2  # of each member, where validation rows say nothing
+SAMPLED_USERS, NEGLIGIBLE_SPREAD = 32, 0.01  # see `_spreads`
 
 
 class Candidates(NamedTuple):
@@ -146,14 +147,22 @@ def _candidates(
     return found._replace(user=np.unique(found.user, return_inverse=True)[1])
 
 
-def _spreads(candidates: Candidates) -> Array:
-    """Return each member's standard deviation within the shortlists of users who have a history."""
-    counted = candidates.has_history if candidates.has_history.any() else slice(None)
-    user, spreads = candidates.user[counted], []
-    for scores in candidates.scores[:, counted].astype(float):
+def _spreads(members: Sequence[Predictions], candidates: Candidates) -> Array:
+    """Return each member's standard deviation within the shortlists of users who have a history.
+
+    The validation users may all be new, so that a member's scores for them are zero but for
+    rounding. It then gets the deviation of its best scores for some training users.
+    """
+    model, user = members[0].model, candidates.user[candidates.has_history]
+    fitted = np.flatnonzero(model.index.histories.items.sizes)
+    sample, spreads = model.queries(fitted[:: len(fitted) // SAMPLED_USERS + 1]), []
+    for member, scores in zip(members, candidates.scores[:, candidates.has_history], strict=True):
         means = np.bincount(user, scores) / np.maximum(np.bincount(user), 1)
-        spreads.append(np.sqrt(np.square(scores - means[user]).sum() / max(len(user), 1)) or 1)
-    return np.array(spreads)
+        spread = np.sqrt(np.square(scores - means[user]).sum() / max(len(user), 1))
+        best = top_k(item_scores(member.model, sample), min(sample.n_items, 3 * LONGEST))[1]
+        usual = np.sqrt(best.var(axis=1).mean()) or 1
+        spreads.append(spread if spread > NEGLIGIBLE_SPREAD * usual else usual)
+    return np.array(spreads, float)
 
 
 def fit_list_weights(members: Sequence[Predictions], data: TrainingData) -> ListWeights:
@@ -214,7 +223,7 @@ def _regress(members: Sequence[Predictions], candidates: Candidates, trends: Arr
 
     A user without a history has the same weights plus differences, which the prior holds near zero.
     """
-    n_members, spreads = len(members), _spreads(candidates)
+    n_members, spreads = len(members), _spreads(members, candidates)
     scores, stand_ins, is_new = _standardized(members, candidates, spreads)
     groups = [
         scores,

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lensfm.core.arrays import UNKNOWN, Array, Csr, positions_of
+from lensfm.core.threads import slices
 from lensfm.data.relevance import interpolate
 from lensfm.features.entities import Entities
 from lensfm.interface.histories import Histories
@@ -13,6 +14,7 @@ from lensfm.interface.queries import NewUsers, Pairs, Queries
 from lensfm.interface.scorer import Contribution, Scorer, predict_by_query
 
 NEGLIGIBLE = 1e-3  # a decayed weight at which a history is cut off
+TERMS_AT_ONCE = 1 << 15  # so that they stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +52,15 @@ class EaseModel(Scorer):
     def _scores(self, queries: Queries, columns: Array, n_columns: int) -> Array:
         """Return xB as [queries, n_columns], where the kept entries of B are in these `columns`."""
         scores = np.zeros((len(queries), n_columns), np.float32)
-        for out, (rows, x) in zip(scores, self._inputs(queries), strict=True):
-            terms = self._float32_weights[rows] * x[:, None].astype(np.float32)
-            np.add.at(out, columns[rows].ravel().astype(np.intp), terms.ravel())
+        inputs = self._inputs(queries)
+        rows, x = inputs.items.indices, inputs.values.astype(np.float32)
+        first_cells = inputs.items.entry_rows * np.intp(n_columns)
+        for part in slices(len(rows), TERMS_AT_ONCE // columns.shape[1] + 1):
+            terms = self._float32_weights.take(rows[part], axis=0)
+            terms *= x[part, None]
+            cells = columns.take(rows[part], axis=0).astype(np.intp)
+            cells += first_cells[part, None]
+            np.add.at(scores.ravel(), cells.ravel(), terms.ravel())
         return scores
 
     def score_items(self, queries: Queries) -> Array:

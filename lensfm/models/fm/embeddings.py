@@ -53,10 +53,16 @@ class EntityEmbeddings(Embeddings):
         ]
 
     @cached_property
-    def gram(self) -> Array:
-        """Q'Q of the factors, as [snapshots, rank, rank], which implicit ALS's fold-in needs."""
-        factors = self.factors[..., : self.mean.shape[1] - 1].transpose(1, 0, 2)
-        return np.asarray(factors.transpose(0, 2, 1) @ factors)
+    def gram_eigenvectors(self) -> tuple[Array, Array]:
+        """The eigenvalues and eigenvectors of Q'Q, which implicit ALS's fold-in needs.
+
+        The first of each is that of the bias, which Q has no column for.
+        """
+        factors = self.factors[:, 0, : self.mean.shape[1] - 1]
+        values, vectors = np.linalg.eigh((factors.T @ factors).astype(float))
+        basis = np.pad(vectors, (1, 0))
+        basis[0, 0] = 1
+        return np.append(0, values), basis
 
     @cached_property
     def columns(self) -> Array:

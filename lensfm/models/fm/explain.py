@@ -6,6 +6,7 @@ from lensfm.core.arrays import Array, dot, unit_value
 from lensfm.data.interactions import Interactions
 from lensfm.features.attributes import Attribute
 from lensfm.features.contexts import COLUMN_PREFIX, context_rows
+from lensfm.features.entities import Entities
 from lensfm.interface.queries import Queries
 from lensfm.interface.scorer import Contribution
 from lensfm.models.fm.embeddings import FMEmbeddings
@@ -18,7 +19,8 @@ def contributions(
     """Split the score by feature.
 
     A feature j of the user or context gets x_j (w_j + <v_j, q_i>), and an attribute of the item
-    gets x_j w_j. What is left is that of the global mean and of the two ids.
+    gets x_j w_j. The term of the user's id is shared among the ratings that it was fitted to, and
+    the rest of the item's bias comes from other users. What is left is mostly the global mean.
     """
     item_vector = model.items.factors[item, :, : model.rank]
     ((items, values),) = query.history
@@ -42,18 +44,24 @@ def contributions(
         for column, share in zip(own.indices, shares * own.data, strict=True):
             terms.append((attribute.name, attribute.labels[column], share))
 
-    if model.prior and model.is_implicit and len(items):
-        ratings = Interactions(np.zeros_like(items), items, values).one_per_pair(is_log=True)
-        add_history(ratings.item, rating_shares(model, model.prior, ratings) @ item_vector[0])
+    if model.prior and "user" in model.users.groups and len(items) and not model.scaling.link:
+        ratings = Interactions(np.zeros_like(items), items, values)
+        ratings = ratings.one_per_pair(is_log=True) if model.is_implicit else ratings
+        user = Entities([""], [None], list(query.attributes.values()))
+        add_history(ratings.item, rating_shares(model, user, ratings, item))
     if "history" in model.users.weights:
         trained = items[items < model.items.n_trained]
         value = unit_value(np.array(len(items) + 1))
         add_history(trained, value * with_item(model.users.weights["history"][trained]))
     for name in model.users.attributes:
         add_attribute(query.attributes[name], model.users.weights[name], interacts=True)
+    first_of_item = len(terms)
     for attribute in query.items.attributes:
         if (weights := model.items.weights.get(attribute.name)) is not None:
             add_attribute(attribute.take(np.array([item])), weights, interacts=False)
+    if item < model.items.n_trained and not model.is_implicit:
+        by_attributes = sum(share for *_, share in terms[first_of_item:])
+        terms.append(("item", "other users", model.items.bias[item].mean() - by_attributes))
     for block, table in model.contexts.items():
         if (name := block.removeprefix(COLUMN_PREFIX)) in query.context:
             (row,) = context_rows(block, table.keys, query)
@@ -62,4 +70,4 @@ def contributions(
     scale = model.scaling.output_scale
     found = [Contribution(group, feature, scale * float(share)) for group, feature, share in terms]
     rest = score - sum(each.value for each in found)
-    return [*found, Contribution("other", "the mean and the ids", rest)]
+    return [*found, Contribution("other", "the mean and the rest", rest)]

@@ -105,8 +105,7 @@ def _solve_users(
         if (keys := context_keys(name, ratings)) is not None
     }
     session_biases = {name: np.zeros(len(ratings), np.float32) for name in session_keys}
-    noise = model.items.noise_factor
-    noise_precision = np.ones(len(ratings)) if noise is None else 1 / noise[ratings.item]
+    noise_precision = _noise_precision(model, ratings)
 
     indptr = indptr_of(np.bincount(ratings.user))
     for user in np.unique(ratings.user).tolist():
@@ -114,10 +113,8 @@ def _solve_users(
         design, residuals = _regression(model, prior, from_features[user], ratings.take(rows))
         sessions = [(keys[rows], session_precisions[name]) for name, keys in session_keys.items()]
         weighted_design = _times_precision(design, noise_precision[rows], sessions)
-        gram = weighted_design.transpose(1, 2, 0) @ design.transpose(1, 0, 2)
-        gram += _prior_precision(model, prior, len(design))
         moments = np.einsum("nsk,ns->sk", weighted_design, residuals)
-        id_weights[user] = np.linalg.solve(gram, moments[..., None])[..., 0]
+        id_weights[user] = _solve(model, prior, design, weighted_design, moments)
         if sessions:
             # At the optimum, a session's bias times its precision is its sum of weighted errors.
             errors = (residuals - dot(design, id_weights[user])).mean(axis=1)
@@ -151,13 +148,40 @@ def _regression(
     return Regression(np.concatenate([np.ones_like(residuals)[..., None], factors], 2), residuals)
 
 
-def _prior_precision(model: FMEmbeddings, prior: Prior, n_ratings: int) -> Array:
-    """Return L: the ridge, plus implicit ALS's `unobserved_weight * Q'Q` for all items."""
-    ridge = prior.precision * prior.precision_scale(np.array(n_ratings))
-    precision = ridge[..., None] * np.eye(ridge.shape[1])
-    if prior.unobserved_weight:
-        precision[:, 1:, 1:] += prior.unobserved_weight * model.items.gram
-    return np.asarray(precision)
+def _solve(
+    model: FMEmbeddings, prior: Prior, design: Array, weighted_design: Array, right: Array
+) -> Array:
+    """Return (X'VX + L)^-1 times `right`, as [snapshots, 1 + rank], given X and VX.
+
+    L is the ridge. Implicit ALS adds `unobserved_weight * Q'Q` for all items, which is diagonal
+    in the basis of its eigenvectors.
+    """
+    diagonal = prior.precision * prior.precision_scale(np.array(len(design)))
+    x, vx, b = design.transpose(1, 0, 2), weighted_design.transpose(1, 0, 2), right[:, None]
+    if not prior.unobserved_weight:
+        return _solve_with_diagonal(x, vx, diagonal[:, None], b)[:, 0]
+    eigenvalues, basis = model.items.gram_eigenvectors
+    diagonal = diagonal + prior.unobserved_weight * eigenvalues
+    x = x @ basis  # V is the identity here
+    return np.asarray(_solve_with_diagonal(x, x, diagonal[:, None], b @ basis)[:, 0] @ basis.T)
+
+
+def _solve_with_diagonal(x: Array, vx: Array, diagonal: Array, b: Array) -> Array:
+    """Return b (X'VX + D)^-1 for each snapshot, where b and D's diagonal are rows.
+
+    With fewer ratings than weights, the Woodbury identity gives a smaller system to solve.
+    """
+    _, n_ratings, n_weights = x.shape
+    if n_ratings >= n_weights:
+        return np.linalg.solve(vx.mT @ x + diagonal * np.eye(n_weights), b.mT).mT
+    scaled = vx / diagonal
+    inner = np.linalg.solve(scaled @ x.mT + np.eye(n_ratings), scaled @ b.mT)
+    return np.asarray((b - inner.mT @ x) / diagonal)
+
+
+def _noise_precision(model: FMEmbeddings, ratings: Interactions) -> Array:
+    noise = model.items.noise_factor
+    return np.ones(len(ratings)) if noise is None else 1 / noise[ratings.item]
 
 
 def _times_precision(
@@ -183,15 +207,20 @@ def _session_sums(values: Array, keys: Array) -> Array:
     return np.asarray(np.add.reduceat(values, np.flatnonzero(is_first))[np.cumsum(is_first) - 1])
 
 
-def rating_shares(model: FMEmbeddings, prior: Prior, ratings: Interactions) -> Array:
-    """Split an implicit ALS user's vector into one term for each rating: [ratings, rank].
+def rating_shares(model: FMEmbeddings, user: Entities, ratings: Interactions, item: int) -> Array:
+    """Split what one user's id adds to an item's output into a term for each of their ratings.
 
-    The vector (X'X + L)^-1 X'r is a sum over the rows of X (Hu, Koren and Volinsky, 2008).
+    With x the item's row of X, that part is x (X'VX + L)^-1 X'Vr, a sum over the entries of r
+    (Hu, Koren and Volinsky, 2008). For a fitted user, the fit's own weights are close to these.
     """
-    regression = _regression(model, prior, np.zeros_like(model.users.mean), ratings)
-    design, residuals = regression.design[:, 0], regression.residuals[:, 0]
-    gram = design.T @ design + _prior_precision(model, prior, len(design))[0]
-    return np.asarray(np.linalg.solve(gram, design.T * residuals).T[:, 1:])
+    assert model.prior
+    features = _sum_features(model, model.users, _user_inputs(model, user, ratings))[0]
+    design, residuals = _regression(model, model.prior, features, ratings)
+    asked = Interactions(np.zeros(1), np.array([item]), ratings.value[:1])
+    (row,), _ = _regression(model, model.prior, features, asked)
+    weighted_design = _times_precision(design, _noise_precision(model, ratings), [])
+    direction = _solve(model, model.prior, design, weighted_design, row)
+    return np.asarray((dot(weighted_design, direction) * residuals).mean(axis=1))
 
 
 # Step 3: the new rows of the model's tables.

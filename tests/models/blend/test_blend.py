@@ -76,3 +76,13 @@ def test_new_items_get_their_share_of_the_lists_where_users_take_to_them():
     found = evaluated(holdout, DEFAULTS["blend"])
     listed = lensfm.Model(found.model).recommend(range(400)).item
     assert np.mean(listed >= 16 * 17) > 0.2
+
+
+def test_no_member_drowns_the_others_where_all_validation_users_are_new():
+    """Each user comes once, so after a cut in time nobody has a history."""
+    ratings = lensfm.generate(20_000, 500, 3000, seed=0)[0].sort_values("user")
+    ratings["timestamp"] = 10**9 + 3600 * ratings.user
+    model = lensfm.fit(ratings, **small(DEFAULTS["blend"]), split={"method": "temporal"})
+    scorer, queries = model.trained.scorer, model.trained.queries(np.arange(100))
+    in_spreads = [m.score_items(queries).std() for m in scorer.members] / scorer.spreads
+    assert len(in_spreads) == 3 and in_spreads.max() < 10 * in_spreads.min()
