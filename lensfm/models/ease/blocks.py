@@ -1,7 +1,6 @@
 """Cut a large catalogue into overlapping blocks of items that share users."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +26,7 @@ def overlapping_blocks(events: sparse.csr_array, n_own: int, size: int) -> list[
     by_item = sparse.csr_array(events.T)
     by_item.data = np.ones(by_item.nnz, np.float32)
     by_item.sum_duplicates()
+    by_item.indices, by_item.indptr = sparse.safely_cast_index_arrays(by_item)  # int32 is faster
     user_counts, n_items = np.maximum(by_item.sum(axis=0), 1), by_item.shape[0]
 
     def block_around(own: Array) -> Block:
@@ -35,19 +35,31 @@ def overlapping_blocks(events: sparse.csr_array, n_own: int, size: int) -> list[
         neighbours = np.argsort(-closeness, kind="stable")[: size - len(own)]
         return Block(np.append(own, neighbours), len(own))
 
-    clusters = _clusters(by_item, np.arange(n_items), math.ceil(n_items / n_own))
-    return parallel_map(block_around, list(clusters))
+    return parallel_map(block_around, _clusters(by_item, math.ceil(n_items / n_own)))
 
 
-def _clusters(by_item: sparse.csr_array, items: Array, count: int) -> Iterator[Array]:
-    """Split these items into so many clusters of equal size."""
-    if count == 1:
-        yield items
-        return
-    order = np.argsort(_fiedler_vector(by_item[items]), kind="stable")
-    cut = len(items) * (count // 2) // count
-    yield from _clusters(by_item, items[order[:cut]], count // 2)
-    yield from _clusters(by_item, items[order[cut:]], count - count // 2)
+def shared_items(events: sparse.csr_array, blocks: list[Block], most: int) -> Array:
+    """Return the items whose events the blocks would otherwise go through again most often."""
+    uses = np.bincount(np.concatenate([block.items for block in blocks]))
+    repeated = (uses - 1) * np.bincount(events.indices, minlength=len(uses))
+    return np.argsort(-repeated, kind="stable")[: min(most, np.count_nonzero(repeated))]
+
+
+def _clusters(by_item: sparse.csr_array, n_clusters: int) -> list[Array]:
+    """Split the items into clusters of equal size. A part is some items and its share of those."""
+
+    def bisect(part: tuple[Array, int]) -> list[tuple[Array, int]]:
+        items, count = part
+        if count == 1:
+            return [part]
+        ordered = items[np.argsort(_fiedler_vector(by_item[items]), kind="stable")]
+        cut = len(items) * (count // 2) // count
+        return [(ordered[:cut], count // 2), (ordered[cut:], count - count // 2)]
+
+    parts = [(np.arange(by_item.shape[0]), n_clusters)]
+    while len(parts) < n_clusters:
+        parts = [half for halves in parallel_map(bisect, parts) for half in halves]
+    return [items for items, _ in parts]
 
 
 def _fiedler_vector(by_item: sparse.csr_array) -> Array:

@@ -2,33 +2,54 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from lensfm.core.arrays import Array
 from lensfm.core.jit import entries, kernel
 
 
-class EventPairs(NamedTuple):
+class Events(NamedTuple):
+    """Events user by user, with an index of them by item."""
+
+    user: Array
+    item: Array
+    user_indptr: Array
+    item_indptr: Array
+    by_item: Array
+
+
+class PairWeights(NamedTuple):
     """Events e <= f of one user weigh `earlier[e] * later[f] * by_lag[f - e]`.
 
     Pairs that are further apart than `by_lag` is long weigh nothing.
     """
 
-    item: Array
-    history_end: Array  # for each event, one past the last event of its user
     earlier: Array
     later: Array
     by_lag: Array
 
 
 @kernel
-def add_cooccurrences(
-    first_item: int, indptr: Array, events_by_item: Array, pairs: EventPairs, out: Array
+def sum_pairs(
+    events: Events, weights: PairWeights, items: Array, column: Array, step: int, out: Array
 ) -> None:
-    """Add each pair's weight to `out[item of e - first_item, item of f]`, for the rows of `out`."""
-    for n in range(len(out)):
-        row = out[n]
-        for position in entries(indptr, first_item + n):
-            e = events_by_item[position]
-            end = min(pairs.history_end[e], e + len(pairs.by_lag))
-            weight, items, later = pairs.earlier[e], pairs.item[e:end], pairs.later[e:end]
-            for lag in range(len(items)):
-                row[items[lag]] += weight * later[lag] * pairs.by_lag[lag]
+    """Write to `out[n, column[j]]` the weight of the pairs in which item j follows `items[n]`.
+
+    With a `step` of -1, it is those in which j comes first. An item whose column is `out`'s width
+    is left out.
+    """
+    own, other, by_lag = weights
+    if step < 0:
+        own, other = other, own
+    row = np.empty(out.shape[1] + 1, np.float32)
+    for n in range(len(items)):
+        row[:] = 0
+        for position in entries(events.item_indptr, items[n]):
+            e = events.by_item[position]
+            first, end = events.user_indptr[events.user[e]], events.user_indptr[events.user[e] + 1]
+            weight = own[e]
+            for lag in range(min(end - e if step > 0 else e + 1 - first, len(by_lag))):
+                f = np.uint64(e + step * lag)
+                row[column[events.item[f]]] += weight * other[f] * by_lag[lag]
+        for j in range(out.shape[1]):
+            out[n, j] = row[j]

@@ -1,12 +1,11 @@
 """EASE (Steck, 2019): a weight for each history item and target item, in closed form."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
-from lensfm.core.arrays import UNKNOWN, Array, Csr, positions_of
+from lensfm.core.arrays import Array
 from lensfm.core.errors import LensfmError
 from lensfm.core.limits import check_memory
 from lensfm.core.progress import progress
@@ -79,15 +78,15 @@ class Ease(TaskRecommender):
         return [self.model_copy(update={"task": each}) for each in tasks]
 
     def fit(self, data: TrainingData) -> Scorer:
-        from lensfm.models.ease.blocks import Block, overlapping_blocks
-        from lensfm.models.ease.weights import largest_weights
+        from lensfm.models.ease.blocks import Block, overlapping_blocks, shared_items
+        from lensfm.models.ease.weights import largest_weights, ordered_solver, unordered_solver
 
         assert self.task != "auto"
         preset, n_items = PRESETS[self.task], data.shape.items
         size = n_items if n_items <= self.max_items else min(self.max_items, BLOCK_ITEMS)
         kept = min(self.neighbours, size)
         check_memory(
-            9 * size**2 * (thread_count() if size < n_items else 1)
+            9 * size**2 * (thread_count() + 1 if size < n_items else 1)
             + 8 * kept * n_items
             + 40 * data.shape.rows,
             "this fit",
@@ -97,12 +96,17 @@ class Ease(TaskRecommender):
         blocks = [Block(np.arange(n_items), n_items)]
         if size < n_items:
             blocks = overlapping_blocks(events, max(1, int(OWN_SHARE * size)), size)
+        shared = shared_items(events, blocks, size)
+        if targets is None:
+            solver = unordered_solver(events, ridge, shared)
+        else:
+            by_lag = preset.decay ** np.arange(1 + int(np.log(NEGLIGIBLE) / np.log(preset.decay)))
+            solver = ordered_solver(events, targets, ridge, by_lag, np.array(preset.ahead), shared)
         neighbours = np.empty((n_items, kept), np.min_scalar_type(max(n_items - 1, 256)))
         weights = np.empty((n_items, kept), np.float32)
 
         def solve(block: Block) -> None:
-            rows = _solve(events, targets, ridge, block.items, preset)
-            own = block.items[: block.n_own]
+            rows, own = solver(block.items), block.items[: block.n_own]
             columns, weights[own] = largest_weights(rows, block.n_own, size, kept)
             neighbours[own] = block.items.astype(neighbours.dtype)[columns]
 
@@ -139,20 +143,3 @@ class Ease(TaskRecommender):
         popularity = (counts / counts.mean()) ** preset.popularity_power
         ridge = preset.ridge * events.nnz**0.5 * shape.density_ratio**preset.density_power
         return events, targets, self.regularization * ridge * popularity
-
-
-def _solve(
-    events: Any, targets: Array | None, ridge: Array, items: Array, preset: Preset
-) -> Callable[[slice], Array]:
-    """Solve the regression exactly for these items, from their events alone."""
-    from lensfm.models.ease.weights import ordered_weights, unordered_weights
-
-    if len(items) < events.shape[1]:
-        column = positions_of(items, events.shape[1])
-        targets = None if targets is None else targets[column[events.indices] != UNKNOWN]
-        own = Csr(events.indptr, events.indices, events.data).map_columns(column)
-        events = Histories(own, np.asarray(own.data)).to_csr(len(items))
-    if targets is None:
-        return unordered_weights(events, ridge[items])
-    by_lag = preset.decay ** np.arange(1 + int(np.log(NEGLIGIBLE) / np.log(preset.decay)))
-    return ordered_weights(events, targets, ridge[items], by_lag, np.array(preset.ahead))

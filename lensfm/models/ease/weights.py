@@ -5,13 +5,16 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from lensfm.core.arrays import Array, indptr_of, stable_order
+from lensfm.core.arrays import Array
 from lensfm.core.progress import progress
 from lensfm.core.threads import parallel_map, slices
-from lensfm.models.ease.kernels import EventPairs, add_cooccurrences
+from lensfm.models.ease.cooccurrences import Cooccurrences, index_events
+from lensfm.models.ease.kernels import Events, PairWeights
 
 # Given a range of history items, returns their rows of the item-item matrix B.
 Rows = Callable[[slice], Array]
+# Given some items, solves exactly for the regression with only those as inputs and targets.
+Solver = Callable[[Array], Rows]
 
 BLOCK = 256  # rows that one thread takes at a time
 
@@ -44,56 +47,29 @@ def invert_in_place(matrix: Array) -> None:
         matrix[: rows.start, rows] = matrix[rows, : rows.start].T
 
 
-def _cooccurrences(events: sparse.csr_array, later: Array, by_lag: Array) -> Array:
-    """Sum `events.data[e] * later[f] * by_lag[f - e]` over each user's pairs: [items, items]."""
-    n_items, item = events.shape[1], events.indices.astype(np.uint32)
-    history_end = np.repeat(events.indptr[1:].astype(np.int32), np.diff(events.indptr))
-    weights = (each.astype(np.float32, copy=False) for each in (events.data, later, by_lag))
-    pairs = EventPairs(item, history_end, *weights)
-    indptr = indptr_of(np.bincount(events.indices, minlength=n_items))
-    by_item = stable_order(events.indices).astype(np.int32)
-    out = np.zeros((n_items, n_items), np.float32)
-    parallel_map(
-        lambda rows: add_cooccurrences(rows.start, indptr, by_item, pairs, out[rows]),
-        slices(n_items, BLOCK // 4),
-    )
-    return out
+def _gram_halves(
+    events: Events, earlier: Array, later: Array, by_lag: Array, shared: Array
+) -> Cooccurrences:
+    """Return the H for which the Gram matrix, which has each pair in both orders, is H + H'."""
+    weights = PairWeights(earlier, later, np.append(by_lag[0] / 2, by_lag[1:]))
+    return Cooccurrences(events, weights, shared)
 
 
-def _inverse_gram(events: sparse.csr_array, later: Array, by_lag: Array, ridge: Array) -> Array:
-    """Return (G + diag(ridge))^-1, where G sums the pairs of events in both of their orders."""
-    gram = _cooccurrences(events, later, np.append(by_lag[0] / 2, by_lag[1:]))
-    for rows in slices(len(gram), BLOCK):
-        gram[rows, : rows.stop] += gram[: rows.stop, rows].T
-    gram[np.diag_indices_from(gram)] += ridge
-    invert_in_place(gram)
-    return gram
+def _unordered_halves(matrix: sparse.csr_array, shared: Array) -> Cooccurrences:
+    by_lag = np.ones(np.diff(matrix.indptr).max())
+    return _gram_halves(index_events(matrix), matrix.data, matrix.data, by_lag, shared)
 
 
-def unordered_weights(preferences: sparse.csr_array, ridge: Array) -> Rows:
-    """Minimize |X - XB|^2 + sum_i ridge_i |B_i|^2 with a zero diagonal (Steck, 2019).
+def _inverse_gram(half: Array, ridge: Array) -> Array:
+    """Turn H into (H + H' + diag(ridge))^-1, in place."""
+    for rows in slices(len(half), BLOCK):
+        half[rows, : rows.stop] += half[: rows.stop, rows].T
+    half[np.diag_indices_from(half)] += ridge
+    invert_in_place(half)
+    return half
 
-    With P = (X'X + diag(ridge))^-1, B_ij = -P_ij / P_jj. Where there are far fewer users than
-    items, P comes from the inverse of a users x users matrix, by the Woodbury identity.
-    """
-    n_users, n_items = preferences.shape
-    if 2 * n_users > n_items:
-        longest = np.diff(preferences.indptr).max()
-        inverse = _inverse_gram(preferences, preferences.data, np.ones(longest), ridge)
-        diagonal, inverse_rows = inverse.diagonal(), inverse.__getitem__
-    else:
-        # P = R - R X' K X R, with R = diag(1 / ridge) and K = (X R X' + I)^-1.
-        root = ridge.astype(np.float32) ** -0.5
-        by_item = sparse.csr_array((preferences * root).T)
-        longest = np.diff(by_item.indptr).max()
-        kernel = _inverse_gram(by_item, by_item.data, np.ones(longest), np.ones(n_users))
-        by_item = sparse.csr_array(by_item * root[:, None])
-        solved = by_item @ kernel
-        diagonal = root**2 - (by_item * solved).sum(axis=1)
 
-        def inverse_rows(rows: slice) -> Array:  # type: ignore[misc]
-            return np.asarray(by_item @ -solved[rows].T).T
-
+def _zero_diagonal_solution(inverse_rows: Rows, diagonal: Array) -> Rows:
     def weights(rows: slice) -> Array:
         block = np.divide(inverse_rows(rows), -diagonal, order="C")
         np.fill_diagonal(block[:, rows], 0)
@@ -102,25 +78,66 @@ def unordered_weights(preferences: sparse.csr_array, ridge: Array) -> Rows:
     return weights
 
 
-def ordered_weights(
-    events: sparse.csr_array, targets: Array, ridge: Array, by_lag: Array, ahead: Array
-) -> Rows:
+def unordered_solver(preferences: sparse.csr_array, ridge: Array, shared: Array) -> Solver:
+    """Minimize |X - XB|^2 + sum_i ridge_i |B_i|^2 with a zero diagonal (Steck, 2019).
+
+    With P = (X'X + diag(ridge))^-1, B_ij = -P_ij / P_jj.
+    """
+    halves = _unordered_halves(preferences, shared)
+
+    def solve(items: Array) -> Rows:
+        if 2 * preferences.shape[0] <= len(items):
+            return _solve_by_users(preferences[:, items], ridge[items])
+        inverse = _inverse_gram(halves.among(items), ridge[items])
+        return _zero_diagonal_solution(inverse.__getitem__, inverse.diagonal())
+
+    return solve
+
+
+def _solve_by_users(preferences: sparse.csr_array, ridge: Array) -> Rows:
+    """Get P from a users x users inverse, by the Woodbury identity, where users are few.
+
+    P = R - R X' K X R, with R = diag(1 / ridge) and K = (X R X' + I)^-1.
+    """
+    users, root = np.arange(preferences.shape[0]), ridge.astype(np.float32) ** -0.5
+    by_item = sparse.csr_array((preferences * root).T)
+    kernel = _inverse_gram(_unordered_halves(by_item, users[:0]).among(users), np.ones(len(users)))
+    by_item = sparse.csr_array(by_item * root[:, None])
+    solved = by_item @ kernel
+    diagonal = root**2 - (by_item * solved).sum(axis=1)
+    return _zero_diagonal_solution(lambda rows: np.asarray(by_item @ -solved[rows].T).T, diagonal)
+
+
+def ordered_solver(
+    history: sparse.csr_array,
+    targets: Array,
+    ridge: Array,
+    by_lag: Array,
+    ahead: Array,
+    shared: Array,
+) -> Solver:
     """Regress the items that follow each event on the history up to it: B = (Z'Z + R)^-1 Z'Y.
 
-    Each row of `events` is in time order. The row of Z at event t weighs an earlier event e by
+    Each row of `history` is in time order. The row of Z at event t weighs an earlier event e by
     `by_lag[t - e]`, which falls geometrically. The row of Y weighs event t + 1 + n by
     `targets[t + 1 + n] * ahead[n]`. Neither matrix is built: both products are sums over pairs.
     """
-    decay = by_lag[1]
-    following = np.repeat(events.indptr[1:], np.diff(events.indptr)) - 1 - np.arange(events.nnz)
+    events, x, decay = index_events(history), history.data, by_lag[1]
+    following = history.indptr[1:][events.user] - 1 - np.arange(history.nnz)
     # A pair of events is in every later row of Z, with a weight that falls by decay^2 for each.
     later_rows = (1 - decay ** (2.0 * following)) / (1 - decay**2)
-    inverse = _inverse_gram(events, events.data * later_rows, by_lag, ridge)
-    cross = _cooccurrences(events, targets, np.append(0, np.convolve(by_lag, ahead)))
-    if np.count_nonzero(cross) < 0.02 * cross.size:
-        transposed = sparse.csr_array(sparse.csr_array(cross).T)
-        return lambda rows: np.ascontiguousarray((transposed @ inverse[:, rows]).T)
-    return lambda rows: inverse[rows] @ cross
+    halves = _gram_halves(events, x, x * later_rows, by_lag, shared)
+    to_targets = PairWeights(x, targets, np.append(0, np.convolve(by_lag, ahead)))
+    crosses = Cooccurrences(events, to_targets, shared)
+
+    def solve(items: Array) -> Rows:
+        inverse, cross = _inverse_gram(halves.among(items), ridge[items]), crosses.among(items)
+        if np.count_nonzero(cross) < 0.02 * cross.size:
+            transposed = sparse.csr_array(sparse.csr_array(cross).T)
+            return lambda rows: np.ascontiguousarray((transposed @ inverse[:, rows]).T)
+        return lambda rows: inverse[rows] @ cross
+
+    return solve
 
 
 def largest_weights(weights: Rows, n_rows: int, n_items: int, kept: int) -> tuple[Array, Array]:

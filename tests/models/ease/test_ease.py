@@ -12,15 +12,15 @@ import lensfm
 from lensfm.models.ease import weights as ease_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*most rated")
+NONE = np.zeros(0, int)
 
 
 @pytest.mark.parametrize("shape", [(300, 40), (25, 70), (700, 300)])
 def test_ease_is_one_ridge_regression_for_each_item_on_the_others(shape):
     rng = np.random.default_rng(0)
     x, ridge = rng.random(shape) * (rng.random(shape) < 0.3), rng.uniform(2, 9, shape[1])
-    found = ease_weights.unordered_weights(sparse.csr_array(np.float32(x)), ridge)(
-        slice(0, shape[1])
-    )
+    solver = ease_weights.unordered_solver(sparse.csr_array(np.float32(x)), ridge, NONE)
+    found = solver(np.arange(shape[1]))(slice(0, shape[1]))
     for target in range(0, shape[1], 13):
         others = np.arange(shape[1]) != target
         gram = x[:, others].T @ x[:, others] + np.diag(ridge[others])
@@ -30,7 +30,10 @@ def test_ease_is_one_ridge_regression_for_each_item_on_the_others(shape):
         assert found[target, target] == 0
 
 
-def test_ease_with_order_is_the_regression_of_the_next_items_on_the_decayed_history():
+@pytest.mark.parametrize(
+    ("block", "shared"), [(np.arange(15), NONE), (np.array([9, 2, 14, 5, 0]), np.array([5, 1, 9]))]
+)
+def test_ease_with_order_regresses_the_next_items_on_the_decayed_history(block, shared):
     rng, decay, ahead = np.random.default_rng(0), 0.6, [1, 0.3]
     sizes = rng.integers(1, 9, 60)
     item, (x, y) = rng.integers(15, size=sizes.sum()), rng.random((2, sizes.sum()))
@@ -41,12 +44,24 @@ def test_ease_with_order_is_the_regression_of_the_next_items_on_the_decayed_hist
             inputs.append(np.bincount(item[past], x[past] * decay ** (t - past), 15))
             targets.append(np.bincount(item[future], y[future] * ahead[: len(future)], 15))
     z = np.array(inputs)
-    expected = np.linalg.solve(z.T @ z + 3 * np.eye(15), z.T @ targets)
     events = sparse.csr_array((np.float32(x), item, indptr), shape=(60, 15))
-    rows = ease_weights.ordered_weights(
-        events, y, np.full(15, 3.0), decay ** np.arange(9), np.array(ahead)
+    solver = ease_weights.ordered_solver(
+        events, y, np.full(15, 3.0), decay ** np.arange(9), np.array(ahead), shared
     )
-    assert rows(slice(0, 15)) == pytest.approx(expected, abs=1e-5)
+    z, targets = z[:, block], np.array(targets)[:, block]
+    expected = np.linalg.solve(z.T @ z + 3 * np.eye(len(block)), z.T @ targets)
+    assert solver(block)(slice(0, len(block))) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_block_with_shared_items_is_ease_on_its_own_columns():
+    rng, block = np.random.default_rng(0), np.array([9, 2, 14, 5, 0, 7])
+    x = rng.random((80, 15)) * (rng.random((80, 15)) < 0.4)
+    solver = ease_weights.unordered_solver(
+        sparse.csr_array(x), np.full(15, 2.0), np.array([5, 1, 9])
+    )
+    inverse = np.linalg.inv(x[:, block].T @ x[:, block] + 2 * np.eye(6))
+    expected = np.eye(6) - inverse / inverse.diagonal()
+    assert solver(block)(slice(0, 6)) == pytest.approx(expected, abs=1e-5)
 
 
 def test_ease_through_fit_scores_as_the_textbook_formula():
