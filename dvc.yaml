@@ -1,5 +1,5 @@
 vars:
-  - code: lensfm  # every stage runs again when this changes
+  - code: lensfm  # every stage runs again when this changes; train and evaluate by way of check
 
 stages:
   download:
@@ -34,8 +34,8 @@ stages:
     foreach: ${models}
     do:
       cmd: python -m stages.train ${key}
-      params: ["models.${key}", split]
-      deps: [stages/train.py, data/features, data/split, "data/checked/${key}.json", "${code}"]
+      params: ["models.${key}"]
+      deps: [stages/train.py, data/features, data/split, "data/checked/${key}.json"]
       outs: ["data/models/${key}"]
 
   evaluate:
@@ -43,12 +43,12 @@ stages:
     do:
       cmd: python -m stages.evaluate ${key}
       params: [evaluate]
-      deps: [stages/evaluate.py, data/features, data/split, "data/models/${key}", "${code}"]
+      deps: [stages/evaluate.py, data/features, data/split, "data/models/${key}"]
       outs: ["data/scores/${key}"]
 
   baselines:
     cmd: python -m stages.baselines
-    params: [split, evaluate]
+    params: [evaluate]
     deps: [stages/baselines.py, data/features, data/split, "${code}"]
     outs: [data/baselines]
 

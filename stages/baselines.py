@@ -2,7 +2,6 @@
 
 from lensfm.core.project import BASELINES, FEATURES, SPLIT, Project
 from lensfm.core.storage import new_folder
-from lensfm.data.splits import Split
 from lensfm.evaluation.settings import Evaluation
 from lensfm.features.encoded import load_features
 from lensfm.features.holdout import Holdout
@@ -11,7 +10,7 @@ from lensfm.pipeline.scoring import evaluate_baselines
 
 
 def main(project: Project) -> None:
-    holdout = Holdout.load(load_features(FEATURES), project.section("split", Split), SPLIT)
+    holdout = Holdout.load(load_features(FEATURES), SPLIT)
     with new_folder(BASELINES) as folder:
         evaluate_baselines(holdout, project.section("evaluate", Evaluation), folder)
 

@@ -2,7 +2,6 @@
 
 from lensfm.core.project import FEATURES, MODELS, SCORES, SPLIT, Project
 from lensfm.core.storage import new_folder
-from lensfm.data.splits import Split
 from lensfm.evaluation.settings import Evaluation
 from lensfm.features.encoded import load_features
 from lensfm.features.holdout import Holdout
@@ -12,7 +11,7 @@ from lensfm.pipeline.scoring import evaluate_saved
 
 
 def main(project: Project, name: str) -> None:
-    holdout = Holdout.load(load_features(FEATURES), project.section("split", Split), SPLIT)
+    holdout = Holdout.load(load_features(FEATURES), SPLIT)
     use_plugins_of(project.root)
     with new_folder(SCORES / name) as folder:
         evaluate_saved(MODELS / name, holdout, project.section("evaluate", Evaluation), folder)

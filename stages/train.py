@@ -1,7 +1,6 @@
 """Fit one entry of `models:` on the training rows."""
 
 from lensfm.core.project import FEATURES, MODELS, SPLIT, Project
-from lensfm.data.splits import Split
 from lensfm.features.encoded import load_features
 from lensfm.features.holdout import Holdout
 from lensfm.pipeline.fitting import fit_and_save
@@ -9,12 +8,8 @@ from lensfm.pipeline.running import run
 
 
 def main(project: Project, name: str) -> None:
-    split = project.section("split", Split)
-    print(
-        fit_and_save(
-            project, name, Holdout.load(load_features(FEATURES), split, SPLIT), MODELS / name
-        )
-    )
+    # The rows are given no name here, so that the fit can free those that it doesn't need.
+    print(fit_and_save(project, name, Holdout.load(load_features(FEATURES), SPLIT), MODELS / name))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,6 @@ def export(
     lensfm export --features user,item,genres
     """
     from lensfm.core.project import FEATURES, SPLIT, Project
-    from lensfm.data.splits import Split
     from lensfm.features.encoded import load_features
     from lensfm.features.export import export_split
     from lensfm.features.holdout import Holdout
@@ -34,8 +33,8 @@ def export(
     elif model or "fm" in project.models:
         named = recommender_of(project, model or "fm").features
         groups = [name for name in named if name not in TIME_ORDER_GROUPS] or groups
-    dataset, split = load_features(project.root / FEATURES), project.section("split", Split)
-    print(export_split(Holdout.load(dataset, split, project.root / SPLIT), groups, folder))
+    holdout = Holdout.load(load_features(project.root / FEATURES), project.root / SPLIT)
+    print(export_split(holdout, groups, folder))
 
 
 def vectors(

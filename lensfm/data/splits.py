@@ -92,18 +92,16 @@ class Split(Settings):
 def partition(
     rows: Interactions,
     split: Split,
-    given_test_rows: int = 0,
+    is_given: Array,
+    is_test: Array,
     cv_fold: int | None = None,
-    given_validation_rows: int = 0,
     by_row: bool = False,
 ) -> Partition:
-    """Filter the rows and split them. They end with those of any `valid` and `test` tables.
+    """Filter the rows and split them. `is_given` marks those of the `valid` and `test` tables.
 
     With `cv_fold`, counted from 0, it is that fold of a cross-validation of the split's kind. The
     rows of one (user, item) pair stay together in a random split, unless it is `by_row`.
     """
-    is_test = np.arange(len(rows)) >= len(rows) - given_test_rows
-    is_given = np.arange(len(rows)) >= len(rows) - given_test_rows - given_validation_rows
     if split.method == "given" and cv_fold is None:
         # The filter sees the training rows alone, so that the test table can't change them.
         train = split.filter.apply(rows, ~is_given)

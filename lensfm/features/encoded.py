@@ -39,6 +39,18 @@ class EncodedDataset:
         """Whether the rows are impressions, of which every one counts."""
         return self.reading.is_of_impressions and not self.is_log
 
+    def _last_rows(self, count: int) -> Array:
+        return np.repeat([False, True], [len(self.ratings) - count, count])
+
+    @property
+    def is_given(self) -> Array:
+        """A mask of the rows from the `valid` and `test` tables."""
+        return self._last_rows(self.given_validation_rows + self.given_test_rows)
+
+    @property
+    def is_given_test(self) -> Array:
+        return self._last_rows(self.given_test_rows)
+
     @property
     def lacks_pairs(self) -> str | None:
         """Why there are no users' items to rank, or None if there are."""
@@ -100,8 +112,11 @@ class EncodedDataset:
         """
         part = self
         if rows is not None:
+            n_validation = int((self.is_given & ~self.is_given_test)[rows].sum())
             kept = self.ratings.take(rows)
-            part = replace(self, ratings=kept, given_test_rows=0, given_validation_rows=0)
+            part = replace(
+                self, ratings=kept, given_test_rows=0, given_validation_rows=n_validation
+            )
         users, user = _rated_first(self.users, part.user_counts, part.ratings.user, True)
         items, item = _rated_first(
             self.items, part.item_counts, part.ratings.item, with_unrated_items
@@ -119,10 +134,7 @@ class EncodedDataset:
 
     def positives(self) -> "EncodedDataset":
         """Return the impressions that have a positive label, as an event log."""
-        is_positive = self.ratings.value > 0
-        n_validation = int(is_positive[len(is_positive) - self.given_validation_rows :].sum())
-        events = self.select(is_positive)
-        return replace(events, is_log=True, declared_scale=None, given_validation_rows=n_validation)
+        return replace(self.select(self.ratings.value > 0), is_log=True, declared_scale=None)
 
     def renumber(
         self, rows: Interactions, users: Entities, items: Entities, contexts: dict[str, list[str]]

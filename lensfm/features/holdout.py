@@ -1,5 +1,6 @@
 """An encoded dataset, divided into training rows and test rows."""
 
+import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from lensfm.core.arrays import UNKNOWN, Array, find
 from lensfm.core.bundle import fields_of
 from lensfm.core.errors import LensfmError
+from lensfm.core.storage import write_json
 from lensfm.data.filters import Filter
 from lensfm.data.interactions import Interactions
 from lensfm.data.splits import Partition, Split, partition
@@ -35,14 +37,8 @@ class Holdout:
             raise LensfmError(dataset.test_fault or needs)
         if is_given and not (split.train_on_validation or dataset.given_validation_rows):
             raise LensfmError("train_on_validation is false, and there is no `valid` table")
-        parts = partition(
-            dataset.ratings,
-            split,
-            dataset.given_test_rows,
-            cv_fold,
-            dataset.given_validation_rows,
-            by_row=dataset.has_labels,
-        )
+        given = dataset.is_given, dataset.is_given_test
+        parts = partition(dataset.ratings, split, *given, cv_fold, by_row=dataset.has_labels)
         if not (parts.train.any() and parts.test.any()):
             each = (
                 " for each user" if split.kind in ("user_temporal", "user_random", "last") else ""
@@ -59,19 +55,20 @@ class Holdout:
     @staticmethod
     def for_validation(training: EncodedDataset, split: Split, fraction: float) -> "Holdout":
         """Hold out the rows of a `valid` table, or else this fraction in the way of the split."""
-        inner, n_rows = split.for_validation(fraction), len(training.ratings)
+        inner, is_given = split.for_validation(fraction), training.is_given
         if not training.given_validation_rows:
             return Holdout.of(training, inner)
-        is_given = np.arange(n_rows) >= n_rows - training.given_validation_rows
         whole = replace(training, given_validation_rows=0)
-        return Holdout(whole, inner, Partition(~is_given, is_given, np.zeros(n_rows, bool)))
+        return Holdout(whole, inner, Partition(~is_given, is_given, np.zeros_like(is_given)))
 
     @staticmethod
-    def load(dataset: EncodedDataset, split: Split, folder: Path) -> "Holdout":
+    def load(dataset: EncodedDataset, folder: Path) -> "Holdout":
+        split = Split.parse(json.loads((folder / "split.json").read_bytes()))
         masks = (np.load(folder / f"{name}.npy") for name in ("train", "test", "history"))
         return Holdout(dataset, split, Partition(*masks))
 
     def save(self, folder: Path) -> None:
+        write_json(folder / "split.json", self.split.model_dump(mode="json"))
         for name, mask in fields_of(self.parts).items():
             np.save(folder / f"{name}.npy", mask)
 
@@ -95,19 +92,14 @@ class Holdout:
         """
         rule, rows, train = self.split.filter, self.dataset, self.parts.train
         if rule != Filter() or not train.all():
-            end = len(train) - rows.given_test_rows
-            n_validation = int(train[end - rows.given_validation_rows : end].sum())
             rows = _binarized(rows, rule).select(train, with_unrated_items=not rule.drops_rows)
-            rows = replace(rows, given_validation_rows=n_validation)
         return with_pooled_fields(rows) if rows.has_labels else rows
 
     @property
     def filtered_out(self) -> Array:
         """A mask of the rows that the filter dropped, apart from those of `valid` and `test`."""
-        parts, dataset = self.parts, self.dataset
-        dropped = ~(parts.train | parts.test | parts.history)
-        dropped[len(dropped) - dataset.given_test_rows - dataset.given_validation_rows :] = False
-        return dropped
+        parts = self.parts
+        return np.asarray(~(parts.train | parts.test | parts.history | self.dataset.is_given))
 
     @cached_property
     def test(self) -> Interactions:
@@ -128,11 +120,9 @@ def without_test_rows(dataset: EncodedDataset, split: Split) -> Holdout:
     """Put all rows that pass the filter in training, with `valid` and `test` if they are used."""
     if split.method == "given":
         dataset = replace(dataset, given_test_rows=0, given_validation_rows=0)
-    n_rows = len(dataset.ratings)
-    n_own = n_rows - dataset.given_test_rows - dataset.given_validation_rows
-    train = split.filter.apply(dataset.ratings, np.arange(n_rows) < n_own)
+    train = split.filter.apply(dataset.ratings, ~dataset.is_given)
     split = split.model_copy(update={"train_on_validation": True})
-    return Holdout(dataset, split, Partition(train, *np.zeros((2, n_rows), bool)))
+    return Holdout(dataset, split, Partition(train, *np.zeros((2, len(train)), bool)))
 
 
 def _binarized(dataset: EncodedDataset, rule: Filter) -> EncodedDataset:

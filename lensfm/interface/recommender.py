@@ -2,6 +2,7 @@
 
 import inspect
 import textwrap
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from pydantic import Field
@@ -51,6 +52,11 @@ class Recommender(Settings):
     def resolve(self, data: TrainingData) -> Self:
         """Return a copy in which each `auto` setting has its value. It is called before `fit`."""
         return self
+
+    def with_auto(self, values: Mapping[str, Any]) -> Self:
+        """Return a copy with these values for the settings that are `auto`."""
+        chosen = {key: value for key, value in values.items() if getattr(self, key) == "auto"}
+        return self.model_copy(update=chosen)
 
     def check(self, dataset: EncodedDataset) -> None:
         """Refuse, before any fit, settings that can't work on this dataset."""

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from lensfm.core.errors import error_context
 from lensfm.core.project import Project
-from lensfm.core.storage import write_json
+from lensfm.core.storage import hash_files, write_json
+from lensfm.core.version import REQUIREMENTS, code_hash
 from lensfm.evaluation.settings import Evaluation
 from lensfm.features.holdout import Holdout
 from lensfm.interface.training_data import TrainingData
@@ -19,12 +20,16 @@ def write_dependencies(project: Project, folder: Path) -> None:
     """Write, for each model, what its fit depends on beside its entry and the data.
 
     So DVC fits again only the models that a change of `evaluate.repeats` or of a plugin concerns.
+    The code is in it too, which keeps a dependency for each model out of dvc.lock.
     """
-    repeats = project.section("evaluate", Evaluation).repeats
+    pins = hash_files(project.root, list(project.root.glob(REQUIREMENTS.name)))
+    common = {
+        "code": code_hash(),
+        "requirements": pins,
+        "repeats": project.section("evaluate", Evaluation).repeats,
+    }
     for name in project.models:
-        write_json(
-            folder / f"{name}.json", {"repeats": repeats, "plugins": plugins_hash(project, name)}
-        )
+        write_json(folder / f"{name}.json", common | {"plugins": plugins_hash(project, name)})
 
 
 def fit_and_save(project: Project, name: str, holdout: Holdout, folder: Path) -> str:

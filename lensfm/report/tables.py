@@ -4,10 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lensfm.core import formatting
-from lensfm.evaluation.metrics import chosen_names, is_main, metric_of
+from lensfm.evaluation.metrics import chosen_names, is_main, label_of, metric_of
 
 # For each row's label and each metric: its value, the ends of its interval, and whether it is best.
 Cells = dict[str, dict[str, dict[str, Any]]]
+
+
+def _cutoffs(results: Mapping[str, Any]) -> dict[str, int]:
+    return dict(results.get("origin", {}).get("cutoffs", {"_at_k": 0}))
 
 
 def _cells(
@@ -24,8 +28,7 @@ def _cells(
     }
     known = list(dict.fromkeys(name for own in results["models"].values() for name in own))
     known.sort(key=lambda name: not metric_of(name).lower_is_better)
-    cutoffs = results.get("origin", {}).get("cutoffs", {"_at_k": 0})
-    names = chosen_names(metrics, known, cutoffs)
+    names = chosen_names(metrics, known, _cutoffs(results))
     names = names or [name for name in known if is_main(name) or not only_main]
     best = {
         name: metric_of(name).best(own[name]["value"] for own in rows.values() if name in own)
@@ -46,6 +49,7 @@ def metrics_table(
 ) -> str:
     """Lay out the models and the trivial baselines, with these metrics or the default ones."""
     names, cells = _cells(results, metrics, only_main=style == "table")
+    headers = {n: n if style == "table" else label_of(n, _cutoffs(results)) for n in names}
     origin = {key: results["origin"][key] for key in ("dataset", "split") if "origin" in results}
     caption = "; ".join(f"{key}: {value}" for key, value in origin.items())
 
@@ -53,7 +57,9 @@ def metrics_table(
         escape: Callable[[str], str], show: Callable[[Mapping[str, Any]], Any]
     ) -> formatting.Columns:
         columns = {
-            escape(name): [show(own[name]) if name in own else None for own in cells.values()]
+            escape(headers[name]): [
+                show(own[name]) if name in own else None for own in cells.values()
+            ]
             for name in names
         }
         return {"model": [escape(label) for label in cells]} | columns

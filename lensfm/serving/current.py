@@ -15,6 +15,7 @@ from lensfm.core.settings import Settings, as_numbers
 from lensfm.core.storage import hash_files
 from lensfm.core.version import code_hash
 from lensfm.data.fingerprint import source_changed
+from lensfm.data.splits import Split
 from lensfm.evaluation.metrics import RANKING_METRIC, metric_of
 from lensfm.evaluation.settings import Evaluation
 from lensfm.features.encoded import load_features
@@ -38,7 +39,8 @@ def plugins_hash(project: Project, name: str) -> str | None:
 
 def origin_of(project: Project, name: str, source: dict[str, Any]) -> dict[str, Any]:
     """Return all that a fit of this model depends on now, given its data's fingerprint."""
-    params = {"model": project.entry(name), "split": project.params.get("split")}
+    split = project.section("split", Split).model_dump(mode="json")
+    params = {"model": project.entry(name), "split": split}
     return {
         "source": source,
         "params": as_numbers(params) | {"repeats": project.section("evaluate", Evaluation).repeats},

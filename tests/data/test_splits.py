@@ -28,7 +28,8 @@ def random_rows(seed, count=80, items=25):
 
 
 def parts_of(rows, cv_fold=None, **split):
-    return partition(Interactions(*rows.to_numpy().T), Split.parse(split), 0, cv_fold)
+    none = np.zeros(len(rows), bool)
+    return partition(Interactions(*rows.to_numpy().T), Split.parse(split), none, none, cv_fold)
 
 
 @given(seeds, st.sampled_from(AT_RANDOM + BY_TIME))

@@ -1,5 +1,7 @@
 """The Gibbs sampler's Markov chain over the weights, their priors and the noise."""
 
+import math
+
 import numpy as np
 
 from lensfm.core.arrays import Array
@@ -97,9 +99,7 @@ class Chain:
         A relaxation r above 1 puts the new value on the far side of the conditional mean, which
         crosses the posterior in fewer sweeps. A variance of 2 / r - 1 keeps it the posterior.
         """
-        noise = rng.standard_normal(shape, np.float32)
-        noise *= np.float32((2 / self.relaxation - 1) ** 0.5)
-        return noise
+        return normal_draws(rng, 2 / self.relaxation - 1, math.prod(shape)).reshape(shape)
 
     def _draw_sessions(self) -> None:
         """Draw the session biases, and then their precisions."""
@@ -135,6 +135,21 @@ class Chain:
         total = NOISE_PSEUDO_SQUARE + (tau * squares).sum()
         state.alpha = float(_draw_precision(self.rng, len(state.targets), total))
         state.sqrt_precision[:] = np.sqrt(self.tau)
+
+
+def normal_draws(rng: np.random.Generator, variance: float, count: int) -> Array:
+    """Draw float32 normals by the Box-Muller transform.
+
+    It is all vector instructions, and so several times as fast as `rng.standard_normal`.
+    """
+    bits = rng.bit_generator.random_raw((count + 1) // 2).view(np.uint32)
+    uniform = (bits >> 9).view(np.int32).astype(np.float32).reshape(2, -1)
+    uniform += 0.5  # so that none is 0
+    uniform *= 2.0**-23
+    radius, angle = np.sqrt(-2 * variance * np.log(uniform[0])), 2 * math.pi * uniform[1]
+    np.multiply(radius, np.cos(angle), out=uniform[0])
+    np.multiply(radius, np.sin(angle), out=uniform[1])
+    return np.asarray(uniform.ravel()[:count])
 
 
 def _column_squares(values: Array) -> Array:

@@ -49,16 +49,10 @@ class ImplicitALS(FactorRecommender):
         On sparse data, the ridge is doubled for as long as the validation NDCG rises.
         """
         shape = data.shape
-        defaults = {
-            "rank": _rank_for(shape),
-            "unobserved_weight": round(0.3 * shape.density_ratio**0.75, 6),
-            "regularization": RIDGES[0],
-        }
-        chosen = {key: value for key, value in defaults.items() if getattr(self, key) == "auto"}
-        if "regularization" not in chosen or not shape.is_sparse:
-            return self.model_copy(update=chosen)
-        updates = (chosen | {"regularization": ridge} for ridge in RIDGES)
-        return best_ranker([self.model_copy(update=each) for each in updates], data)
+        weight = round(0.3 * shape.density_ratio**0.75, 6)
+        start = self.with_auto({"rank": _rank_for(shape), "unobserved_weight": weight})
+        ridges = RIDGES if self.regularization == "auto" and shape.is_sparse else RIDGES[:1]
+        return best_ranker([start.with_auto({"regularization": each}) for each in ridges], data)
 
     def run(self, data: TrainingData) -> Iterator[Epoch]:
         from lensfm.models.fm.alternating import AlsState

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from lensfm.core.arrays import UNKNOWN, Array
+from lensfm.core.arrays import UNKNOWN
 from lensfm.core.errors import LensfmError
 from lensfm.core.limits import MAX_RANK, check_memory
 from lensfm.evaluation.validation import Validation
@@ -17,6 +17,7 @@ from lensfm.interface.likelihoods import Likelihood, likelihood_of
 from lensfm.interface.scorer import Scorer
 from lensfm.interface.training_data import TrainingData
 from lensfm.models.fitting.iterative import Epoch, Epochs, IterativeRecommender, check_finite
+from lensfm.models.fwfm.calibration import IDENTITY, Line, calibrated, without_chance
 from lensfm.models.fwfm.fields import build_fields
 from lensfm.models.fwfm.scorer import FieldModel
 from lensfm.models.fwfm.training import FieldTrainer, Hyperparameters
@@ -55,61 +56,51 @@ class FieldWeightedFM(IterativeRecommender):
             raise LensfmError(f"fwfm can't take `{name}`; it takes ids, attributes and context")
 
     def resolve(self, data: TrainingData) -> Self:
-        """Move the regularization for as long as the calibrated validation loss falls."""
+        """Choose the rank and epochs by the data's size, and the rest on validation rows."""
         n_rows, n_fields = data.shape.rows, len(select_features(self.features, data.dataset).names)
-        defaults = {
-            "rank": 127 if n_rows * n_fields <= MOST_VALUES else 31,
-            "epochs": int(np.clip(round(9000 / n_rows**0.5), 2, 20)),
-            "regularization": REGULARIZATIONS[1],
-            "calibration": (0.0, 1.0),
-        }
-        chosen = {key: value for key, value in defaults.items() if getattr(self, key) == "auto"}
-        start = self.model_copy(update=chosen)
-        if not {"regularization", "calibration"} & chosen.keys():
-            return start
-        if not (validation := Validation.of(data, self.validation_fraction)):
-            return start
-
+        start = self.with_auto(
+            {
+                "rank": 127 if n_rows * n_fields <= MOST_VALUES else 31,
+                "epochs": int(np.clip(round(9000 / n_rows**0.5), 2, 20)),
+            }
+        )
+        untuned = {"regularization": REGULARIZATIONS[1], "calibration": IDENTITY}
+        has_choice = "auto" in (self.regularization, self.calibration)
+        if not (has_choice and (validation := Validation.of(data, self.validation_fraction))):
+            return start.with_auto(untuned)
         if self.early_stopping:  # first, so that the calibration is that of the final epochs
-            epochs = start._validation_curve(validation)[1]
+            epochs = start.with_auto(untuned)._validation_curve(validation)[1]
             stopped = {"epochs": epochs, "early_stopping": False, "validation_curve": True}
             start = start.model_copy(update=stopped)
+        regularization, line = start._search(validation)
+        if not (data.split.predicts_future or data.held_out or data.dataset.given_validation_rows):
+            values = validation.holdout.test.value, data.dataset.ratings.value
+            line = without_chance(line, *values, self.likelihood(data.dataset))
+        return start.with_auto({"regularization": regularization, "calibration": line})
 
-        def trial(regularization: float) -> tuple[float, Any]:
-            solver = start.model_copy(update={"regularization": regularization})
-            return solver._judge(validation, calibrate="calibration" in chosen)
-
-        lowest, best = trial(float(start.regularization))
+    def _search(self, validation: Validation) -> tuple[float, Line]:
+        """Move an `auto` regularization for as long as the validation loss falls."""
+        best = REGULARIZATIONS[1]
+        lowest, line = self._judge(validation, best)
         for direction in (REGULARIZATIONS[2:], REGULARIZATIONS[:1]):
-            if "regularization" in chosen and best.regularization == start.regularization:
-                for loss, candidate in map(trial, direction):
+            if self.regularization == "auto" and best == REGULARIZATIONS[1]:
+                for regularization in direction:
+                    loss, own_line = self._judge(validation, regularization)
                     if loss >= lowest:
                         break
-                    lowest, best = loss, candidate
-        resolved: Self = best
-        dataset = data.dataset
-        are_given = data.held_out or dataset.given_validation_rows
-        if "calibration" in chosen and not (data.split.predicts_future or are_given):
-            # The validation rows' mean differs from that of all rows by chance alone.
-            link, (offset, slope) = self.likelihood(dataset).link, best.calibration
-            if not np.ptp(validation.holdout.test.value):  # such rows can calibrate nothing
-                return resolved.model_copy(update={"calibration": (0.0, 1.0)})
-            chance = link(validation.holdout.test.value.mean()) - link(dataset.ratings.value.mean())
-            line = round(offset - float(chance), 4), slope
-            return resolved.model_copy(update={"calibration": line})
-        return resolved
+                    best, lowest, line = regularization, loss, own_line
+        return best, line
 
-    def _judge(self, validation: Validation, calibrate: bool) -> tuple[float, Self]:
-        """Fit without the validation rows. Return their loss, and a copy with the calibration."""
-        *_, last = self._epochs(validation.data, "validating")
+    def _judge(self, validation: Validation, regularization: float) -> tuple[float, Line]:
+        """Fit without the validation rows. Return their loss, and an `auto` calibration's line."""
+        solver = self.with_auto({"regularization": regularization, "calibration": IDENTITY})
+        *_, last = solver._epochs(validation.data, "validating")
         scorer: FieldModel = last.weights()
-        found = validation.predictions(scorer, self)
+        found = validation.predictions(scorer, solver)
         likelihood, values = self.likelihood(validation.data.dataset), found.test.rows.value
-        if not calibrate:
-            return float(likelihood.loss_and_gradient(found.score, values)[0].mean()), self
-        outputs = found.score - scorer.intercept
-        loss, line = calibrated(outputs, scorer.intercept, values, likelihood)
-        return loss, self.model_copy(update={"calibration": line})
+        if self.calibration != "auto":
+            return float(likelihood.loss_and_gradient(found.score, values)[0].mean()), IDENTITY
+        return calibrated(found.score - scorer.intercept, scorer.intercept, values, likelihood)
 
     def run(self, data: TrainingData) -> Iterator[Epoch]:
         chosen: Any = self  # every `auto` is resolved by now
@@ -160,25 +151,3 @@ class FieldWeightedFM(IterativeRecommender):
         values = scorer.pair_weights.astype(float).round(2).tolist()
         data.log["field_weights"] = {"fields": scorer.names, "values": values}
         return scorer
-
-
-def calibrated(
-    outputs: Array, intercept: float, values: Array, likelihood: Likelihood
-) -> tuple[float, tuple[float, float]]:
-    """Fit the score intercept + offset + slope * output (Platt, 1999).
-
-    Returns the mean loss, and (offset, slope). A weak prior keeps a few rows from deciding them.
-    """
-    from scipy.optimize import minimize
-
-    unit = float(outputs.std()) or 1.0
-    design = np.array([np.full(len(outputs), unit), outputs])
-    typical = likelihood.loss_and_gradient(np.full(len(values), intercept), values)[0].mean() or 1
-
-    def objective(change: Array) -> tuple[float, Array]:
-        losses, slopes = likelihood.loss_and_gradient(intercept + outputs + change @ design, values)
-        loss, gradient = losses.sum() / typical + change @ change, design @ slopes / typical
-        return loss / len(values), (gradient + 2 * change) / len(values)
-
-    found = minimize(objective, np.zeros(2), jac=True, bounds=[(None, None), (-0.99, None)])
-    return float(found.fun), (float(f"{unit * found.x[0]:.4g}"), float(f"{1 + found.x[1]:.4g}"))

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import IDS, features_of, naive_fm, rmse
+from scipy import stats
 
 import lensfm
 from lensfm.features.matrix import build_matrix
 from lensfm.models.fm.alternating import AlsState
-from lensfm.models.fm.chain import Chain
+from lensfm.models.fm.chain import Chain, normal_draws
 from lensfm.models.fm.kernels.least_squares import MOST_COORDINATE_FLOATS
 from lensfm.models.fm.kernels.regression import EXACT, Draw
 
@@ -175,3 +176,13 @@ def test_the_sampler_keeps_its_size_in_proportion_to_sparse_data(monkeypatch):
     model = lensfm.fit(ratings, features=IDS, solver="gibbs", epochs=10)
     assert model.chosen == {"rank": 18, "snapshots": 2}
     assert model.trained.scorer.users.factors.shape[1:] == (2, 18)
+
+
+@pytest.mark.parametrize("count", [0, 1, 200_001])
+def test_the_samplers_noise_is_normal_and_independent(count):
+    draws = normal_draws(np.random.default_rng(0), 4.0, count)
+    assert draws.shape == (count,) and draws.dtype == np.float32
+    if count > 1:
+        assert stats.kstest(draws, "norm", (0, 2)).pvalue > 0.01
+        first, second = draws[: count // 2], draws[count // 2 + 1 :]  # which share their radii
+        assert abs(np.corrcoef(first**2, second**2)[0, 1]) < 0.01

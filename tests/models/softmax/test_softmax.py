@@ -175,3 +175,16 @@ def test_a_saved_softmax_model_scores_by_its_equation(made_up):
         h = h + gate * (a @ scorer.inputs[model.items.get_indexer(own.item)]) / np.linalg.norm(a)
     expected = scorer.outputs[:-1] @ np.append(1, scorer.query_length * h / np.linalg.norm(h))
     assert model.scores(3).iloc[0].tolist() == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_weight_decay_is_in_proportion_to_the_regularization(monkeypatch):
+    decays, epoch = [], SoftmaxTrainer.epoch
+    monkeypatch.setattr(
+        SoftmaxTrainer,
+        "epoch",
+        lambda self: decays.append(self.settings.weight_decay) or epoch(self),
+    )
+    ratings = lensfm.generate(2000, 100, 50)[0]
+    for regularization in (1.0, 3.0):
+        lensfm.fit(ratings, **DEFAULTS["rank_fm"] | {"epochs": 1, "regularization": regularization})
+    assert decays[1] == pytest.approx(3 * decays[0])
