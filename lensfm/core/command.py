@@ -12,6 +12,11 @@ from contextlib import contextmanager
 from lensfm.core.errors import LensfmError
 
 
+def collect_garbage_rarely() -> None:
+    """Keep Python's collector from looking through the many objects that imports make."""
+    gc.set_threshold(200_000)
+
+
 @contextmanager
 def as_command() -> Iterator[None]:
     """Show the library's notes, and end on an expected failure with one line and no traceback."""
@@ -21,7 +26,7 @@ def as_command() -> Iterator[None]:
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
     warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
-    gc.set_threshold(200_000)
+    collect_garbage_rarely()
     try:
         yield
     except (LensfmError, OSError) as error:

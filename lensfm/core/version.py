@@ -1,6 +1,7 @@
 """One version of the code: a project's results come from the lensfm that it pins."""
 
 import hashlib
+import os
 import re
 from functools import cache
 from pathlib import Path
@@ -15,8 +16,11 @@ HASH_LINE = re.compile(r"^# lensfm code: (\w+)\s*?$", re.MULTILINE)
 @cache
 def code_hash(package: Path = PACKAGE) -> str:
     """Hash a package's Python files, whatever their line endings."""
-    files = sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py"))
-    sources = [(package / name).read_bytes() for name in files if not name.startswith("template/")]
+    files = []
+    for folder, folders, names in os.walk(package):  # every stage waits for this; rglob is slower
+        folders[:] = set(folders) - {"__pycache__", "template"}
+        files += [f"{folder}/{name}".replace(os.sep, "/") for name in names if name.endswith(".py")]
+    sources = [Path(name).read_bytes() for name in sorted(files)]
     return hashlib.sha256(b"".join(sources).replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
