@@ -126,24 +126,3 @@ def python_rows() -> Iterator[Row]:
     yield from (
         row(name, model) for model in ("mf", "bayes_fm", "ease", "rank_fm") for name in DATASETS
     )
-
-
-def serving_rows() -> Iterator[Row]:
-    """Time single lists and all lists of the default `blend`, on a generated shop."""
-    ratings = lensfm.generate(2_000_000, 200_000, 20_000)[0][["user", "item"]]
-    model = lensfm.fit(ratings, **DEFAULTS["blend"])
-    user = ratings.user.iloc[0]
-    basket = ratings.item[ratings.user == user].tolist()
-    users, items = np.random.default_rng(0).standard_normal((2, 20_000, 62), np.float32)
-
-    def with_numpy() -> None:
-        for batch in np.split(users, 40):
-            np.argpartition(batch @ items.T, -10, axis=1)[:, -10:].copy()
-
-    for job, work, repeats in (
-        ("One known user", lambda: model.recommend(user), 50),
-        ("A visitor with the same items", lambda: model.recommend(history=basket), 50),
-        ("20,000 users", lambda: model.recommend(model.users[:20_000]), 2),
-        ("NumPy's product and partition for 20,000 users, at rank 62", with_numpy, 2),
-    ):
-        yield {"Top 10 for": job, "Time": f"{1000 * best_time(work, repeats):,.1f} ms"}

@@ -11,12 +11,13 @@ from pathlib import Path
 
 from benchmarks.common import DEFAULTS, Row, write_tables
 from benchmarks.projects import call, new_project, set_param
+from benchmarks.serving import numpy_top_10
 from lensfm.core.project import SOURCES
 
 # (ratings, users, items) of ml-1m and ml-32m.
 SHAPES = {"1M": (1_000_209, 6_040, 3_706), "32M": (32_000_204, 200_948, 87_585)}
 SPARSE_JOBS = {
-    (1_500_000, 4_000_000, 20_000): ["bayes_fm", "ials"],
+    (1_500_000, 4_000_000, 20_000): ["bayes_fm", "ials", "blend"],
     (1_000_000, 100_000, 500_000): ["rank_fm", "ease"],
 }
 GROWTH_EVENTS = (500_000, 1_000_000, 2_000_000, 4_000_000)
@@ -32,16 +33,6 @@ WRITE = """
 import lensfm, pyarrow, pyarrow.csv
 for name, table in zip(("ratings", "items", "users"), lensfm.generate{}):
     pyarrow.csv.write_csv(pyarrow.Table.from_pandas(table), name + ".csv")
-"""
-# Prints the seconds that NumPy's product and partition would take for all users, from 20,000.
-NUMPY_TOP_10 = """
-import numpy as np, time
-rng = np.random.default_rng(0)
-users, items = (rng.standard_normal((20_000, 62), np.float32) for _ in range(2))
-start = time.perf_counter()
-for batch in np.split(users, 40):
-    np.argpartition(batch @ items.T, -10, axis=1)[:, -10:].copy()
-print((time.perf_counter() - start) * {} / 20_000)
 """
 
 
@@ -109,22 +100,13 @@ def sparse_rows() -> Iterator[Row]:
             figures = run_stage(project, f"train {model}")
             saved = sum(path.stat().st_size for path in (project / "data/models" / model).iterdir())
             yield row(f"Fit `{model}`", *figures) | {"Saved MB": f"{saved / 1e6:.0f}"}
-        if "ials" in models:
-            words = [
-                "recommend",
-                "--all-users",
-                "--model",
-                "data/models/ials",
-                "--output",
-                "top.parquet",
-            ]
-            yield row(
-                "Top 10 for all users from `ials`, to Parquet", *measure(project, "lensfm", *words)
-            )
-            numpy = call(project, sys.executable, "-c", NUMPY_TOP_10.format(summary["users"]))
-            yield row(
-                "NumPy's product and partition, scaled up from 20,000 users", float(numpy), None
-            )
+        if "blend" in models:
+            for model in ("ials", "blend"):
+                command = f"recommend --all-users --model data/models/{model} --output top.parquet"
+                figures = measure(project, "lensfm", *command.split())
+                yield row(f"Top 10 for all users from `{model}`, to Parquet", *figures)
+            job = "NumPy's product and partition at rank 62, scaled up from 20,000 users"
+            yield row(job, numpy_top_10(summary["users"]), None)
         shutil.rmtree(project)
 
 

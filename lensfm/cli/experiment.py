@@ -90,7 +90,7 @@ def compare(
     if model:
         if rev_b:
             raise LensfmError("--model compares the models of one run, so give at most one")
-        scores = read_results(project, rev_a or WORKSPACE).scores
+        scores = read_results(project, rev_a or WORKSPACE).with_baselines
         rows = significance.compare_models(scores, model, metric or ())
         print(json.dumps(rows) if as_json else significance.describe(rows))
         return

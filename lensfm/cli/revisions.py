@@ -9,7 +9,7 @@ import yaml
 
 from lensfm.core.bundle import ARRAYS
 from lensfm.core.errors import LensfmError, error_context
-from lensfm.core.project import PARAMS, SCORES, Project
+from lensfm.core.project import BASELINES, PARAMS, SCORES, Project
 from lensfm.core.settings import as_numbers
 from lensfm.evaluation.scores import INDEX, Scores, read_scores
 from lensfm.experiments.comparison import Results
@@ -43,6 +43,11 @@ class Revision:
     def read(self, path: Path) -> bytes:
         return bytes(self.files.read_bytes(f"{self.prefix}/{path.as_posix()}"))
 
+    def folders_in(self, path: Path) -> list[Path]:
+        """Return the numbered folders in this one, which an earlier lensfm may not have written."""
+        found = self.files.glob(f"{self.prefix}/{path.as_posix()}/[0-9]")
+        return [path / Path(each).name for each in sorted(found)]
+
     def no_results(self) -> LensfmError:
         return LensfmError(
             f"{self.name} has no results; run `dvc repro` and commit dvc.lock and metrics/"
@@ -75,18 +80,20 @@ def read_results(project: Project, name: str) -> Results:
             f"{SCORES.as_posix()} is not what dvc.lock names; run `dvc checkout` or `dvc repro`"
         )
 
-    def scores(model: str) -> Scores:
+    def scores(folder: Path) -> Scores:
         with tempfile.TemporaryDirectory() as scratch:
             for file in (INDEX, ARRAYS):
                 try:
-                    content = revision.read(SCORES / model / file)
+                    content = revision.read(folder / file)
                 except Exception:  # DVC has many ways to say that no cache or remote has it
                     raise LensfmError(
-                        f"the scores of {model} in {name} are not in DVC's cache; "
+                        f"{folder.as_posix()} of {name} is not in DVC's cache; "
                         "run `dvc repro` there, or `dvc fetch --all-commits`"
                     ) from None
                 Path(scratch, file).write_bytes(content)
             with error_context(name):
                 return read_scores(Path(scratch))
 
-    return Results(name, as_numbers(params), {model: scores(model) for model in params["models"]})
+    models = {model: scores(SCORES / model) for model in params["models"]}
+    baselines = map(scores, revision.folders_in(BASELINES))
+    return Results(name, as_numbers(params), models, {own.model: own for own in baselines})

@@ -62,16 +62,18 @@ def _id_column(table: Table, side: str) -> Column | None:
 
 
 def detail_columns(
-    others: Table, descriptor: Descriptor, described_in_log: Sequence[str], has_items_table: bool
+    others: Table, descriptor: Descriptor, described_in_log: Sequence[str], tables: Sequence[Table]
 ) -> dict[str, Table]:
     """Return the columns of the log that describe its users or its items, by side.
 
-    Without an items table, a title or an attribute that dataset.yaml names is the items'.
+    A title or an attribute that dataset.yaml names is the items', unless one of the `tables` of
+    users and items has that column.
     """
     details = dict.fromkeys(described_in_log, others)
-    if "item" not in details and not has_items_table:
+    if "item" not in details:
         declared = [name for name, kind in descriptor.attributes.items() if kind != "ignore"]
-        names = [others.roles.get("title") or "", *declared]
-        if named := [column for name in names if name and (column := others.named(name))]:
+        names = filter(None, [others.roles.get("title"), *declared])
+        lacking = [name for name in names if not any(table.named(name) for table in tables)]
+        if named := list(filter(None, map(others.named, lacking))):
             details["item"] = replace(others, columns=named)
     return details

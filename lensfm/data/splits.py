@@ -71,6 +71,8 @@ class Split(Settings):
         )
         if self.method != "given":
             used.append("ties" if self.predicts_future and self.ties == "file" else "seed")
+        elif self.validation_method != "random":
+            used.append("validation_method")
         if not self.train_on_validation:
             used.append("train_on_validation")
         settings = {key: getattr(self, key) for key in used} | self.filter.model_dump(

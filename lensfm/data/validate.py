@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,17 @@ from lensfm.core.arrays import Array
 from lensfm.core.errors import LensfmError
 from lensfm.core.limits import MAX_ATTRIBUTE_VALUES, MAX_RATINGS, check_count
 from lensfm.core.threads import parallel_map
-from lensfm.data.advice import about_table
-from lensfm.data.attributes import find_key, read_attributes
-from lensfm.data.dataset import ANYONE, Dataset, EntityColumns, Reading
-from lensfm.data.descriptor import Descriptor, Kind
+from lensfm.data.dataset import ANYONE, Dataset, Reading
+from lensfm.data.descriptor import Descriptor
+from lensfm.data.entities import list_entities
 from lensfm.data.feedback import check_ratings, read_feedback
-from lensfm.data.ids import are_integers, feature_name, in_id_order
+from lensfm.data.ids import are_integers, feature_name
 from lensfm.data.interactions import NO_TIME, Interactions
 from lensfm.data.labels import check_labels, giveaway_notes, refuse_unused_labels
 from lensfm.data.log_details import latest_details
 from lensfm.data.roles import detail_columns, find_columns
 from lensfm.data.selection import rows_where
-from lensfm.data.tables import Column, Table, bare
+from lensfm.data.tables import Column, Table
 from lensfm.data.times import read_times
 from lensfm.data.values import has_integers, read_field, read_ids
 
@@ -49,14 +49,15 @@ def build_dataset(
     if not len(table):
         raise LensfmError(f"{table.source} has no rows of data")
     check_count(len(table), MAX_RATINGS, "ratings")
-    notes = [note for each in (table, items, users) if each for note in each.notes]
+    tables = [each for each in (table, items, users) if each is not None]
+    notes = [note for each in tables for note in each.notes]
     given = given_validation_rows, given_test_rows
     if descriptor.where:
         wanted = rows_where(table, descriptor, notes)
         given = _kept_given_rows(table, wanted, given, notes)
         table = table.take(np.flatnonzero(wanted))
     columns = find_columns(table, descriptor)
-    details = detail_columns(columns.others, descriptor, described_in_log, items is not None)
+    details = detail_columns(columns.others, descriptor, described_in_log, tables[1:])
     unused = columns.others.without(*(c for each in details.values() for c in each.columns))
     if unused.columns:
         names = ", ".join(map(repr, unused.names))
@@ -83,7 +84,9 @@ def build_dataset(
         (time, timestamps == NO_TIME),
     ]
     kept = _complete_rows(empty_cells, unrated, descriptor, notes)
-    coded_contexts = parallel_map(lambda each: _context(each, kept, descriptor), columns.context)
+    coded_contexts = _in_parallel(
+        *(partial(_context, c, kept, descriptor) for c in columns.context)
+    )
     context_names = [feature_name(column.name) for column in columns.context]
     contexts = dict(zip(context_names, coded_contexts, strict=True))
     if len(contexts) < len(context_names):
@@ -113,9 +116,13 @@ def build_dataset(
     ):
         if column is None and (own is not None or side in details):
             raise LensfmError(f"{table.source} has no {side} column, for the {side}s' attributes")
+        sources = [] if own is None else [own]
         if side in details:
-            own = latest_details(details[side], side, ids, ratings.time_order(), kept.nonzero()[0])
-        rows[side], entities[side], kinds[side] = _entities(side, ids, own, descriptor, notes)
+            order, kept_rows = ratings.time_order(), kept.nonzero()[0]
+            sources.append(latest_details(details[side], side, ids, order, kept_rows))
+        rows[side], entities[side], kinds[side] = list_entities(
+            side, ids, sources, descriptor, notes
+        )
         if column and has_integers(column) and are_integers(entities[side][side]):
             integer_ids.add(side)
     declared = {feature_name(name): kind for name, kind in descriptor.attributes.items()}
@@ -223,55 +230,3 @@ def _context(column: Column, kept: Array, descriptor: Descriptor) -> Coded:
     check_count(len(labels), MAX_ATTRIBUTE_VALUES, f"distinct values of {column.name!r}")
     kind = np.int16 if is_field and len(labels) < 30_000 else np.int32
     return position.astype(kind)[codes], labels.tolist()
-
-
-def _check_key(table: Table, side: str, rated: set[str], listed: list[str]) -> None:
-    """Refuse a table that lists none of the rated ids, or most of them only in another column."""
-    matched = len(rated.intersection(listed))
-    if 2 * matched < len(rated) and side not in table.roles:
-        key = find_key(table, side)
-        for other in (column for column in table.columns if bare(column.name).endswith("id")):
-            if 2 * len(rated.intersection(read_ids(other, optional=True)[1])) > len(rated):
-                raise LensfmError(
-                    f"{table.source}: {key.name!r} lists {matched:,} of the {len(rated):,} rated "
-                    f"{side}s, while {other.name!r} lists most; call the right one {side}_id",
-                    [{f"{side}s": {"columns": {side: other.name}}}],
-                )
-    if not matched:
-        raise LensfmError(
-            f"{table.source} lists none of the rated {side}s, such as {min(rated)!r}; "
-            "ids are text, so 7 is not 007"
-        )
-
-
-def _entities(
-    side: str, coded: Coded, table: Table | None, descriptor: Descriptor, notes: list[str]
-) -> tuple[Array, EntityColumns, dict[str, Kind]]:
-    """Number every rated or listed id, in an order that does not depend on the rows.
-
-    Returns each row's number, the columns of the users or items in that order, and their kinds.
-    """
-    codes, rated = coded
-    listed: EntityColumns = {side: [], "title": []}
-    kinds: dict[str, Kind] = {}
-    if table is not None:
-        with about_table(f"{side}s"):
-            listed, kinds = read_attributes(table, side, descriptor, notes)
-        if side == "item" and (title := table.roles.get("title")) and not table.find("title"):
-            table.require_named(title, "the title")
-        _check_key(table, side, set(rated), listed[side])
-        if missing := set(rated) - set(listed[side]):
-            notes.append(f"{len(missing):,} rated {side}s are not in {table.source}")
-    # Such a row is the table's own decoration, such as a rule or a row of units.
-    if marks := {each for each in listed[side] if not any(map(str.isalnum, each))} - set(rated):
-        notes.append(f"passed over the row with the id {min(marks)!r} in the {side}s table")
-        kept = [row for row, each in enumerate(listed[side]) if each not in marks]
-        listed = {name: [values[row] for row in kept] for name, values in listed.items()}
-    ids = in_id_order([*rated, *listed[side]])
-    row = dict(zip(ids, range(len(ids)), strict=True))
-    columns: EntityColumns = {name: [None] * len(ids) for name in listed}
-    for name, values in listed.items():
-        for each, value in zip(listed[side], values, strict=True):
-            columns[name][row[each]] = value
-    numbers = np.array([row[each] for each in rated], np.int32).take(codes)
-    return numbers, columns | {side: ids}, kinds

@@ -199,7 +199,7 @@ def _judge_lists(table: Table, test: TestSet) -> Statistics:
     if not test.n_relevant.any():
         raise LensfmError("test has no relevant row whose pair is not also in train")
     length = max(test.settings.cutoffs.values())
-    width, parts = max(length, int(lists.sizes.max())), []
+    width, parts, is_short = max(length, int(lists.sizes.max())), [], False
     for part in query_batches(len(test.catalog_users), width):
         users = test.catalog_users[part]
         own, relevant = lists.take(users), test.relevant.take(users)
@@ -216,7 +216,10 @@ def _judge_lists(table: Table, test: TestSet) -> Statistics:
         parts.append(test.judge_lists(users, scores, hits, top_items, top_scores))
         if test.settings.repeats:
             is_own = test.is_seen(test.model_rows[users][row], own.indices)
-            parts[-1] |= test.judge_discoveries(
-                users, scores, hits, Csr(own.indptr, column).keep(is_own)
-            )
-    return test.for_all_users(parts)
+            repeats = Csr(own.indptr, column).keep(is_own)
+            parts[-1] |= test.judge_discoveries(users, scores, hits, repeats)
+            lacks_others = (own.sizes - repeats.sizes < length) & (own.sizes < n_items)
+            is_short |= bool(np.any(lacks_others & (repeats.sizes > 0)))
+    # Discovery is judged on k items that are new to the user, which a list of k may not hold.
+    statistics = test.for_all_users(parts)
+    return {name: own for name, own in statistics.items() if not (is_short and "discovery" in name)}

@@ -76,8 +76,13 @@ def stored_name(name: str, cutoffs: Mapping[str, int]) -> str:
 def chosen_names(
     asked: Sequence[str], known: Sequence[str], cutoffs: Mapping[str, int]
 ) -> list[str]:
-    """Return the stored names of the metrics that were asked for, and refuse an unknown one."""
-    names = [stored_name(name, cutoffs) for name in asked]
+    """Return the stored names of the metrics asked for by name or label. Refuse an unknown one."""
+    by_label = {label_of(name, cutoffs): name for name in known}
+    names = [by_label.get(name) or stored_name(name, cutoffs) for name in asked]
+    if "catalog_coverage" in names:
+        raise LensfmError(
+            "catalog_coverage has no interval; see metrics/summary.json or the report"
+        )
     for name in (name for name in names if name not in known):
         raise LensfmError(f"no model has the metric {name!r}; {suggest(name, known)}")
     return names

@@ -1,7 +1,7 @@
 """Two sets of results: what was changed, and whether the difference is more than noise."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from lensfm.core.formatting import as_table, by_column
@@ -15,6 +15,11 @@ class Results:
     label: str
     params: Mapping[str, Any]
     scores: Mapping[str, Scores]
+    baselines: Mapping[str, Scores] = field(default_factory=dict)
+
+    @property
+    def with_baselines(self) -> dict[str, Scores]:
+        return {**self.scores, **self.baselines}
 
 
 def flat_params(params: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -13,33 +13,44 @@ from lensfm.experiments.comparison import Results, flat_params
 
 Cell = dict[str, Any]
 LEGEND = (
-    "Mean and standard deviation over seeds. The best is marked, and has a * where in every run it "
-    "beats each other model at p < 0.05, by a paired bootstrap with Holm's correction."
+    "Mean and sample standard deviation over the runs whose results differ. The best is marked, "
+    "and has a * where in every run it beats each other row at p < 0.05, by paired t-tests with "
+    "the bootstrap's standard error and Holm's correction."
 )
 
 
-def _without_seeds(params: Any) -> dict[str, Any]:
-    return {key: value for key, value in flat_params(params) if key.split(".")[-1] != "seed"}
+def _settings(run: Results, models: Sequence[str]) -> dict[str, Any]:
+    """Return the params that these models' results depend on, less the seeds."""
+    entries = {name: entry for name, entry in run.params["models"].items() if name in models}
+    params = flat_params({**run.params, "models": entries})
+    return {key: value for key, value in params if key.split(".")[-1] != "seed"}
 
 
-def _by_protocol(runs: Sequence[Results]) -> dict[str, list[Results]]:
+def _split_of(run: Results) -> str:
+    return Split.parse(run.params["split"] | {"seed": 0}).describe().replace(", seed 0", "")
+
+
+def _by_protocol(runs: Sequence[Results], models: Sequence[str]) -> dict[str, list[Results]]:
     """Group the runs by dataset and split. Those of a group may differ in their seeds alone."""
     groups: dict[tuple[str, str], list[Results]] = {}
     for run in runs:
-        split = Split.parse(run.params["split"] | {"seed": 0}).describe().replace(", seed 0", "")
-        group = groups.setdefault((str(run.params["dataset"]), split), [])
+        group = groups.setdefault((str(run.params["dataset"]), _split_of(run)), [])
         group.append(run)
-        first, own = _without_seeds(group[0].params), _without_seeds(run.params)
+        first, own = _settings(group[0], models), _settings(run, models)
         for key in (key for key in first | own if first.get(key) != own.get(key)):
             raise LensfmError(
                 f"{group[0].label} and {run.label} have the same dataset and split, and differ in "
                 f"{key}; runs that are averaged may differ only in seeds"
             )
-    datasets = [dataset for dataset, _ in groups]
-    return {
-        dataset if datasets.count(dataset) == 1 else f"{dataset} ({split})": own
-        for (dataset, split), own in groups.items()
-    }
+
+    def heading(dataset: str, split: str) -> str:
+        """Name a dataset, and what sets this split apart from its others."""
+        splits = [each.split(", ") for name, each in groups if name == dataset]
+        parts = split.split(", ")
+        apart = [part for part in parts if not all(part in each for each in splits)] or parts[:1]
+        return f"{dataset} ({', '.join(apart)})" if splits[1:] else dataset
+
+    return {heading(*key): own for key, own in groups.items()}
 
 
 def _cells(
@@ -47,7 +58,8 @@ def _cells(
 ) -> list[Cell]:
     """Return each model's mean in each metric. Runs with the very same results count once."""
     estimates = [
-        bootstrap({m: s.per_user for m, s in run.scores.items() if m in models}) for run in runs
+        bootstrap({m: s.per_user for m, s in run.with_baselines.items() if m in models})
+        for run in runs
     ]
     cutoffs = next(s.protocol["cutoffs"] for s in runs[0].scores.values() if s.protocol)
     cells = []
@@ -55,7 +67,7 @@ def _cells(
         values: dict[str, dict[str, float]] = {}
         for run, own in zip(runs, estimates, strict=True):
             for model in (model for model in own if name in own[model]):
-                result = repr(run.scores[model].summary)
+                result = repr(run.with_baselines[model].summary)
                 values.setdefault(model, {})[result] = own[model][name].value
         means = {model: mean(own.values()) for model, own in values.items()}
         sign = -1 if metric_of(name).lower_is_better else 1
@@ -75,6 +87,7 @@ def _cells(
                 "runs": len(own),
                 "best": model == best,
                 "significant": model == best and is_clear,
+                "split": _split_of(runs[0]),
             }
             for model, own in values.items()
         ]
@@ -84,7 +97,8 @@ def _cells(
 def overview(runs: Sequence[Results], models: Sequence[str], metrics: Sequence[str]) -> list[Cell]:
     """Return a cell for each dataset, metric and model; by default the main metrics of all."""
     scores = [own for run in runs for own in run.scores.values() if own.per_user]
-    every_model = list(dict.fromkeys(own.model for own in scores))
+    baselines = [name for run in runs for name in run.baselines]
+    every_model = list(dict.fromkeys([*(own.model for own in scores), *baselines]))
     for name in (name for name in models if name not in every_model):
         raise LensfmError(f"no run has results of a model {name!r}")
     if not scores:
@@ -93,7 +107,7 @@ def overview(runs: Sequence[Results], models: Sequence[str], metrics: Sequence[s
     names = chosen_names(metrics, known, scores[0].protocol["cutoffs"])
     return [
         cell
-        for dataset, own in _by_protocol(runs).items()
+        for dataset, own in _by_protocol(runs, models or every_model).items()
         for cell in _cells(dataset, own, models or every_model, names or [*filter(is_main, known)])
     ]
 
@@ -103,6 +117,12 @@ def lay_out(cells: Sequence[Cell], style: str) -> str:
     if style in ("csv", "json"):
         long = formatting.by_column(cells)
         return formatting.as_csv(long) if style == "csv" else formatting.as_json(long)
+
+    most_runs: dict[str, int] = {}
+    for cell in cells:
+        protocol = f"{cell['dataset']}: {cell['split']}"
+        most_runs[protocol] = max(most_runs.get(protocol, 0), cell["runs"])
+    notes = [f"{name}; {n} run{'s' * (n > 1)}." for name, n in most_runs.items()] + [LEGEND]
 
     def grid(escape: Callable[[str], str], bold: str, plus_minus: str, star: str) -> Any:
         rows: dict[str, dict[str, str]] = {}
@@ -120,8 +140,9 @@ def lay_out(cells: Sequence[Cell], style: str) -> str:
         columns = grid(formatting.escape_latex, r"\textbf{{{}}}", r"$\pm$", "$^*$")
         groups = dict.fromkeys((cell["dataset"], cell["metric"]) for cell in cells)
         headings = [tuple(map(formatting.escape_latex, each)) for each in groups]
-        return f"% {LEGEND}\n{formatting.as_latex(columns, [('', 'Model'), *headings])}"
+        comments = "".join(f"% {note}\n" for note in notes)
+        return comments + formatting.as_latex(columns, [("", "Model"), *headings])
     if style == "markdown":
         table = formatting.as_markdown(grid(formatting.escape_markdown, "**{}**", "±", r"\*"))
-        return f"{table}\n{formatting.escape_markdown(LEGEND)}\n"
-    return f"{formatting.as_table(grid(str, '[{}]', '+-', '*'))}{LEGEND}\n"
+        return f"{table}\n{formatting.escape_markdown(' '.join(notes))}\n"
+    return formatting.as_table(grid(str, "[{}]", "+-", "*")) + "\n".join([*notes, ""])

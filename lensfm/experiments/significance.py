@@ -22,7 +22,8 @@ def compare_models(
     estimates = bootstrap({name: scores[name].per_user for name in (first, *others)})
     if not (known := list(estimates[first])):
         raise LensfmError(f"{first} has no metrics, since it is not applicable")
-    names = chosen_names(metrics, known, scores[first].protocol["cutoffs"])
+    cutoffs = next(own.protocol["cutoffs"] for own in scores.values() if own.protocol)
+    names = chosen_names(metrics, known, cutoffs)
     names = names or list(filter(is_main, known))
     pairs = [(model, name) for model in others for name in names if name in estimates[model]]
     if not pairs:

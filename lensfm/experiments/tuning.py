@@ -154,9 +154,9 @@ def _open_study(journal: Path, metric: str) -> optuna.Study:
 
 
 def command_for(trial: Trial, model: str, entry: Mapping[str, Any]) -> str:
-    """Return the command that runs a trial. DVC wants a + before a key that params.yaml lacks."""
+    """Return the command that runs a trial. With ++, DVC adds a key that params.yaml lacks."""
     overrides = [
-        f" -S {'' if key in entry else '+'}models.{model}.{key}={str(value).lower()}"
+        f" -S {'' if key in entry else '++'}models.{model}.{key}={str(value).lower()}"
         for key, value in trial.params.items()
     ]
     return "dvc exp run" + "".join(overrides)

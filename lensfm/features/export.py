@@ -26,8 +26,14 @@ FILES = MATRIX_FILES | {"train.csv", "test.csv", "catalog.csv"}
 
 def export_split(holdout: Holdout, groups: Sequence[str], folder: Path) -> str:
     """Write the tables, and the matrices in the training rows' columns. Returns what it wrote."""
-    check_replaceable(folder, "an export", MATRIX_FILES, FILES, FILES | {"history.csv"})
+    check_replaceable(
+        folder, "an export", MATRIX_FILES, FILES, FILES | {"history.csv", "valid.csv"}
+    )
     dataset, training = holdout.dataset, holdout.training()
+    held_back = None
+    if not holdout.split.train_on_validation:
+        held_back = Holdout.for_validation(training, holdout.split, holdout.split.test_fraction)
+        training = held_back.training()
     train = build_matrix(training, groups)
     check_memory(30 * train.nonzeros, "the flat matrix", "leave out history and audience")
     test_rows = dataset.renumber(holdout.test, training.users, training.items, training.contexts)
@@ -43,6 +49,8 @@ def export_split(holdout: Holdout, groups: Sequence[str], folder: Path) -> str:
         rows = training.ratings if training.lacks_ratings else train.features.ratings
         _write_table(training, rows, value, draft / "train.csv")
         _write_table(dataset, holdout.test, value, draft / "test.csv")
+        if held_back:
+            _write_table(held_back.dataset, held_back.test, value, draft / "valid.csv")
         if len(history := holdout.history):
             _write_table(dataset, history, value, draft / "history.csv")
     lacking = f"; the data lacks {', '.join(train.left_out)}" if train.left_out else ""

@@ -10,9 +10,8 @@ from lensfm.interface.queries import Queries
 
 ROUNDING = 1e-4  # of a float32 inner product, at most, as a share of the product of the lengths
 
-# Given queries, returns their scores as [queries, shortlist], and for each query a score that none
-# of the other candidates exceeds.
-ShortlistScorer = Callable[[Queries], tuple[Array, Array]]
+# Given queries and some items, returns their scores as [queries, items], and each query's bound.
+ShortlistScorer = Callable[[Queries, Array], tuple[Array, Array]]
 
 
 class ScoreBounds(Protocol):
@@ -20,8 +19,8 @@ class ScoreBounds(Protocol):
     def typical(self) -> Array:
         """Each item's bound for a typical query. Those with the highest are shortlisted."""
 
-    def shortlist(self, items: Array, others: Array) -> ShortlistScorer:
-        """Return a function that scores `items`, and bounds the scores of `others`."""
+    def outside(self, others: Array) -> ShortlistScorer:
+        """Return a scorer whose bound none of `others` exceeds, unless it is in the history."""
 
 
 class ProductBounds:
@@ -39,7 +38,7 @@ class ProductBounds:
         self, sample: Array, columns: Array, vectors_of: Callable[[Queries], Array]
     ) -> None:
         """Take sample query vectors, [queries, width], and all item vectors, [width, items]."""
-        self.columns, self.vectors_of = columns, vectors_of
+        self.item_vectors, self.vectors_of = np.ascontiguousarray(columns.T), vectors_of
         self.query_mean, self.item_mean = sample.mean(axis=0), columns.mean(axis=1)
         self.varies = np.ptp(columns, axis=1) > 0  # elsewhere q_i - q is zero
         centred = columns - self.item_mean[:, None]
@@ -55,16 +54,16 @@ class ProductBounds:
     def _radii(self, vectors: Array) -> Array:
         return np.asarray(np.linalg.norm((vectors - self.query_mean) * self.varies, axis=1))
 
-    def shortlist(self, items: Array, others: Array) -> ShortlistScorer:
-        columns = self.columns.take(items, axis=1)
+    def outside(self, others: Array) -> ShortlistScorer:
         means, lengths = self.mean_scores[others], self.lengths[others]
         best_by_radius = [np.max(means + radius * lengths) for radius in self.radii]
 
-        def score(queries: Queries) -> tuple[Array, Array]:
+        def score(queries: Queries, items: Array) -> tuple[Array, Array]:
             vectors = self.vectors_of(queries)
             # A maximum of straight lines is convex, so interpolating it errs upwards.
             best = np.interp(self._radii(vectors), self.radii, best_by_radius, right=np.inf)
             sizes = np.linalg.norm(vectors, axis=1) + np.linalg.norm(self.query_mean)
-            return vectors @ columns, best + vectors @ self.item_mean + self.margin * sizes
+            bound = best + vectors @ self.item_mean + self.margin * sizes
+            return vectors @ self.item_vectors.take(items, axis=0).T, bound
 
         return score

@@ -41,7 +41,7 @@ def describe_split(holdout: Holdout) -> str:
     if dataset.may_repeat and not dataset.has_labels:
         used = len(TrainingData(holdout.training()).interactions), len(holdout.test)
         if repeated := n_training + n_test - sum(used):
-            lines.append(f"{repeated:,} rows are not used, since they repeat a pair in one context")
+            lines.append(f"{repeated:,} rows repeat another row's pair, and count as one with it")
         n_training, n_test = used
     sizes = f"{n_training:,} training rows, {n_test:,} test rows"
     if parts.history.any():

@@ -73,7 +73,7 @@ def vectors(model: TrainedModel) -> tuple[Array, Array]:
         parts = [model.scorer.as_product(model.queries(users[p])) for p in slices(len(users), 4096)]
     if not (products := [part for part in parts if part]):
         raise Unsupported(
-            "this model's scores are no inner products of vectors; those of mf and ials are, "
-            "and those of rank_fm without `repeat`"
+            "this model's scores are no inner products of vectors; choose another model, "
+            "such as ials, mf, or rank_fm without `repeat`"
         )
     return np.concatenate([rows for rows, _ in products]), np.ascontiguousarray(products[0][1].T)

@@ -77,7 +77,9 @@ def default_model(project: Project, section: str, notes: list[Note]) -> str:
         }:
             best = values[metric_of(metric).best(values)]
             notes.append(
-                Note(f"`{section}.model` names no model, so {best} is taken, for its {metric}")
+                Note(
+                    f"`{section}.model` is not among `models`, so {best} is taken for its {metric}"
+                )
             )
             return best
     raise LensfmError(f"`{section}.model` in params.yaml names none of its models; give --model")

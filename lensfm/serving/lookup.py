@@ -56,7 +56,7 @@ class ItemLookup:
         rows = (several or self.titles.suggest(text))[:SUGGESTIONS]
         listed = ", ".join(f"{self.items.titles[n]!r} (id {self.items.ids[n]})" for n in rows)
         if several:
-            return f"{text!r} matches several items; give the year or id of one: {listed}"
+            return f"{text!r} matches several items; give the id, or the year, of one: {listed}"
         hint = f"; did you mean {listed}?" if rows else ""
         return f"no item has the id or title {text!r}{hint}"
 

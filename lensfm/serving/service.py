@@ -141,17 +141,7 @@ class Service:
         for batch in recommend(model, asked.queries, request.k, candidates):
             fallbacks.append(batch.fallbacks)
             yield batch._replace(score=model.listed_scores(batch.score))
-        if len(found := np.concatenate(fallbacks)):
-            first = ids[found[0]]
-            who = (
-                f"{len(found):,} of the users, such as {first!r},"
-                if len(ids) > 1
-                else f"user {first!r}"
-            )
-            is_unknown = (asked.queries.row[found] == UNKNOWN).all()
-            cause = f"does not know {who}" if is_unknown else f"knows of nothing that {who} liked"
-            given = "the most rated items" if model.trending is None else "the trending items"
-            notes.append(Note(f"the model {cause.rstrip(',')}, so they get {given}"))
+        notes += _notes_on_users(asked, ids, np.concatenate(fallbacks))
 
     def predict(
         self, pairs: Any, with_std: bool, date_format: str | None, notes: list[Note]
@@ -264,6 +254,28 @@ class Service:
                 folded.scorer.score_items(folded.queries(folded.users.rows_of(wanted[:1])))
                 return folded
         return model
+
+
+def _notes_on_users(asked: Asked, ids: list[str], fallbacks: Array) -> Iterator[Note]:
+    """Tell of the users who got the fallback, and of other unknown ones, who may be mistyped."""
+
+    def who(positions: Array) -> str:
+        first = ids[positions[0]]
+        return (
+            f"{len(positions):,} of the users, such as {first!r}" if ids[1:] else f"user {first!r}"
+        )
+
+    model, is_unknown = asked.model, asked.queries.row == UNKNOWN
+    if len(fallbacks):
+        cause = f"knows of nothing that {who(fallbacks)}{',' if ids[1:] else ''} liked"
+        if is_unknown[fallbacks].all():
+            cause = f"does not know {who(fallbacks)}"
+        given = "the most rated items" if model.trending is None else "the trending items"
+        yield Note(f"the model {cause}, so they get {given}")
+    is_unknown[fallbacks] = False
+    if is_unknown.any() and "user" not in model.reading.absent:
+        strangers = who(np.flatnonzero(is_unknown))
+        yield Note(f"the model does not know {strangers}, so they get its list for a new user")
 
 
 def _as_row(request: Request) -> Any:

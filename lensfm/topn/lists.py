@@ -51,17 +51,33 @@ def recommend(
         yield Recommendations(none, none, np.zeros(0), none, none)
 
 
+def _trust_in_factors(model: TrainedModel) -> Array | None:
+    """Return a factor on each item's cosines, which is below 1 only for an item without rows.
+
+    Such an item's vector is predicted from its attributes. Where they say little it is short, and
+    yet points at the middle of many other items. So it counts as being of the usual length.
+    """
+    is_new = model.item_counts == 0
+    if not is_new.any() or (vectors := model.scorer.item_factors) is None:
+        return None
+    lengths = np.linalg.norm(vectors, axis=1)
+    shares = np.clip(lengths / (np.median(lengths[~is_new]) or 1), 1e-6, 1)
+    return np.where(is_new, shares, 1).astype(np.float32)
+
+
 def similar_items(
     model: TrainedModel, items: Array, k: int, candidates: Candidates
 ) -> Iterator[Recommendations]:
     """Yield the k others that are most like each of these items. `query` counts through them."""
     check_length(k)
-    n_items = len(model.items)
+    n_items, trust = len(model.items), _trust_in_factors(model)
 
     def work(rows: Array) -> Recommendations:
         known = model.scorer.similarities(items[rows])
         scores = np.full((len(rows), n_items), -np.inf, np.float32)
         np.fmax(known, -np.inf, out=scores[:, : known.shape[1]])  # which turns NaN into -inf
+        if trust is not None:
+            scores *= np.outer(trust[items[rows]], trust)
         scores[np.arange(len(rows)), items[rows]] = -np.inf
         is_unknown = scores.max(axis=1) == -np.inf
         return _as_rows(TopItems(rows, *candidates.best(scores, k), is_unknown))

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lensfm.core.arrays import UNKNOWN, Array, positions_of
+from lensfm.core.arrays import Array, positions_of
 from lensfm.core.threads import serial_blas
 from lensfm.interface.bounds import ScoreBounds
 from lensfm.interface.scorer import query_batches
-from lensfm.topn.ranking import Ranker, TopItems, map_batches, top_k
+from lensfm.topn.ranking import Ranker, TopItems, leave_out, map_batches
 
 SAMPLE = 200  # queries, on which a shortlist's length is chosen
 LENGTHS = (1 / 32, 1 / 16, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2)  # as shares of the candidates
@@ -22,23 +22,34 @@ class Shortlist:
     """Ranks the first `length` of some candidates, and tells where the others can't matter."""
 
     def __init__(self, ranker: Ranker, bounds: ScoreBounds, candidates: Array, length: int) -> None:
-        self.ranker, self.items = ranker, np.sort(candidates[:length])
-        self.positions = positions_of(self.items, ranker.queries.n_items)
-        self.score = bounds.shortlist(self.items, candidates[length:])
+        self.ranker, self.length = ranker, length
+        self.is_listed = np.bincount(candidates[:length], minlength=ranker.queries.n_items) > 0
+        self.score = bounds.outside(candidates[length:])
+
+    def items_for(self, rows: Array) -> Array:
+        """Return the shortlist, and with repeats these queries' own items, which have no bound."""
+        candidates, is_listed = self.ranker.candidates, self.is_listed.copy()
+        if candidates.repeats:
+            own = self.ranker.queries.history.items.take(rows).indices
+            is_listed[own] = True if candidates.allowed is None else candidates.allowed[own]
+        return np.flatnonzero(is_listed)
 
     def rank(self, rows: Array) -> tuple[TopItems, Array]:
         """Return these queries' best items, and whether each k-th score is above the bound."""
-        ranker, queries = self.ranker, self.ranker.queries.take(rows)
-        scores, bound = self.score(queries)
-        scores = np.asarray(scores, np.float32)
-        for items in ranker.left_out(rows):
-            column = self.positions[items.indices]
-            listed = column != UNKNOWN
-            scores[items.entry_rows[listed], column[listed]] = -np.inf
-        top, top_scores = top_k(scores, ranker.k)
+        ranker, queries, items = self.ranker, self.ranker.queries.take(rows), self.items_for(rows)
+        scores, bound = self.score(queries, items)
+        scores, column = (
+            np.ascontiguousarray(scores, np.float32),
+            positions_of(items, queries.n_items),
+        )
+        for left_out in ranker.left_out(rows):
+            leave_out(scores, left_out.map_columns(column))
+        own = ranker.capped_repeats(queries)
+        own = None if own is None else own.map_columns(column)
+        top, top_scores = ranker.candidates.among(items).best(scores, ranker.k, own)
         is_fallback = ~ranker.model.can_personalize(queries)
         is_exact = (top_scores[:, -1] > bound) & ~is_fallback
-        return TopItems(rows, self.items[top], top_scores, is_fallback), is_exact
+        return TopItems(rows, items[top], top_scores, is_fallback), is_exact
 
 
 def _best_shortlist(ranker: Ranker) -> Shortlist | None:
@@ -53,7 +64,8 @@ def _best_shortlist(ranker: Ranker) -> Shortlist | None:
     for length in (int(share * len(candidates)) for share in LENGTHS):
         if ranker.k <= length < least_scored * queries.n_items:
             shortlist = Shortlist(ranker, bounds, candidates, length)
-            scored = length / queries.n_items + 1 - shortlist.rank(sample)[1].mean()
+            in_full = 1 - shortlist.rank(sample)[1].mean()
+            scored = len(shortlist.items_for(sample)) / queries.n_items + in_full
             if scored < least_scored:
                 best, least_scored = shortlist, scored
     return best
@@ -65,7 +77,7 @@ def pruned_batches(ranker: Ranker) -> Iterator[TopItems] | None:
     A query for which the shortlist is not enough is ranked over all items.
     """
     n_queries, n_items = len(ranker.queries), ranker.queries.n_items
-    if n_queries < FEWEST_TO_PRUNE or n_items < SMALLEST_CATALOGUE or ranker.candidates.is_capped:
+    if n_queries < FEWEST_TO_PRUNE or n_items < SMALLEST_CATALOGUE:
         return None
     with serial_blas():
         shortlist = _best_shortlist(ranker)
@@ -80,4 +92,6 @@ def pruned_batches(ranker: Ranker) -> Iterator[TopItems] | None:
             lists.top[rest[part]], lists.top_scores[rest[part]] = in_full.top, in_full.top_scores
         return lists
 
-    return map_batches(work, query_batches(n_queries, len(shortlist.items)))
+    # A batch's own items can make its shortlist as long as the catalogue.
+    width = n_items if ranker.candidates.repeats else shortlist.length
+    return map_batches(work, query_batches(n_queries, width))

@@ -1,7 +1,7 @@
 """Ranking the whole catalogue for batches of users, with one fallback for unknown users."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -31,17 +31,18 @@ class Candidates:
     max_repeats: int | None = None  # the most of a user's own items in a list
     caps: Sequence[Cap] = ()
 
-    @property
-    def is_capped(self) -> bool:
-        return bool(self.caps) or (self.repeats and self.max_repeats is not None)
-
     def best(self, scores: Array, k: int, own: Csr | None = None) -> tuple[Array, Array]:
         """Return each row's best allowed columns and their scores, which it may overwrite."""
         if self.allowed is not None:
             np.minimum(scores, self._ceiling, out=scores)
-        if self.is_capped:
+        if self.caps or (self.repeats and self.max_repeats is not None):
             return capped_top_k(scores, min(k, scores.shape[1]), self.caps, own, self.max_repeats)
         return top_k(scores, min(k, scores.shape[1]))
+
+    def among(self, items: Array) -> "Candidates":
+        """Return the caps for scores that have a column for each of these allowed items."""
+        caps = [replace(cap, values=cap.values.take(items)) for cap in self.caps]
+        return Candidates(self.repeats, max_repeats=self.max_repeats, caps=caps)
 
     @cached_property
     def _ceiling(self) -> Array:
@@ -96,6 +97,10 @@ class Ranker:
         if self.candidates.excluded is not None:
             yield self.candidates.excluded.take(rows)
 
+    def capped_repeats(self, queries: Queries) -> Csr | None:
+        """Return each query's own items, if only so many of them may be listed."""
+        return None if self.candidates.max_repeats is None else queries.history.distinct().items
+
     def rank_all(self, rows: Array) -> RankedBatch:
         """Score every item for these queries, and find the best k.
 
@@ -108,8 +113,8 @@ class Ranker:
             scores[is_fallback] = model.fallback
         for items in self.left_out(rows):
             leave_out(scores, items)
-        had = None if self.candidates.max_repeats is None else own.history.distinct().items
-        return RankedBatch(rows, *self.candidates.best(scores, self.k, had), is_fallback, scores)
+        best = self.candidates.best(scores, self.k, self.capped_repeats(own))
+        return RankedBatch(rows, *best, is_fallback, scores)
 
 
 def ranked_batches(ranker: Ranker, use: Callable[[RankedBatch], Result]) -> Iterator[Result]:

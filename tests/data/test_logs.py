@@ -43,6 +43,21 @@ def test_item_details_are_each_items_latest_in_the_log(tmp_path):
     assert "customerid" not in both.items
 
 
+@pytest.mark.parametrize("in_ratings", [False, True])
+def test_the_log_gives_the_details_that_an_items_table_lacks(tmp_path, in_ratings):
+    titled = {"columns": {"title": "Description"}}
+    files = {"events.csv": SALES, "items.csv": "StockCode,shelf\nb,top\nz,low\n"}
+    keys = {"where": ["Quantity>0"], "attributes": {"UnitPrice": "number"}}
+    assert read_files(
+        tmp_path, files, **keys, **{"ratings": titled} if in_ratings else titled
+    ).items == {
+        "item": ["a", "b", "z"],
+        "shelf": [None, ["top"], ["low"]],
+        "title": ["Mug (blue)", "Cup", None],
+        "unitprice": [3.0, 1.5, None],
+    }
+
+
 @pytest.mark.parametrize("name", ["click", "clicked", "liked", "purchased", "target"])
 @pytest.mark.parametrize("values", [(0, 1), ("False", "True"), (-1, 1)])
 def test_an_unused_column_of_two_labels_stops_a_log(tmp_path, name, values):

@@ -15,6 +15,7 @@ from lensfm.data.splits import Split
 from lensfm.evaluation.bootstrap import bootstrap, holm
 from lensfm.evaluation.validation import Validation
 from lensfm.features.encoded import encode
+from lensfm.features.export import export_split
 from lensfm.features.holdout import Holdout, without_test_rows
 from lensfm.interface.training_data import TrainingData
 
@@ -99,6 +100,7 @@ def test_models_are_compared_and_runs_make_one_table(project):
     assert cells["mf", "RMSE"]["mean"] == pytest.approx(np.mean(values), abs=1e-6)
     assert cells["mf", "RMSE"]["std"] == pytest.approx(np.std(values, ddof=1), abs=1e-6)
     assert cells["ials", "NDCG@10"]["runs"] == 1
+    assert cells["(mean rating)", "RMSE"]["mean"] > cells["mf", "RMSE"]["mean"]
     latex = project.run("lensfm table HEAD workspace --format latex --model mf --model ials")
     assert all(each in latex for each in ("NDCG@10", "{c}{shop}", "$^*$", r"\pm"))
     if shutil.which("pdflatex"):
@@ -108,6 +110,26 @@ def test_models_are_compared_and_runs_make_one_table(project):
     project.set(models__mf__rank=3)
     project.repro()
     assert "models.mf.rank" in project.refuses("lensfm table HEAD workspace")
+    assert "shop: random" in project.run(
+        "lensfm table HEAD workspace --model ials --metric NDCG@10"
+    )
+
+
+def test_an_export_holds_back_the_rows_that_models_are_not_fitted_on(made_up, tmp_path):
+    split = Split(method="given", train_on_validation=False)
+    export_split(Holdout.of(given(tmp_path, made_up[0]), split), ["user", "item"], tmp_path / "out")
+    for name in ("train", "valid", "test"):
+        exported, source = (pd.read_csv(at / f"{name}.csv") for at in (tmp_path / "out", tmp_path))
+        assert exported.rating.tolist() == source.rating.tolist()
+    assert len(np.load(tmp_path / "out/train_ratings.npy")) == 4200
+
+
+def test_discovery_is_judged_only_on_lists_that_are_long_enough_for_it():
+    train, test = (pd.DataFrame({"user": 1, "item": own}) for own in ([1, 2], [2, 4, 7, 8, 9]))
+    lists = pd.DataFrame({"user": 1, "item": [1, 2, 3, 4], "rank": [1, 2, 3, 4]})
+    short, long = (lensfm.evaluate(lists[:n], test, train, k=2, repeats=True).value for n in (2, 4))
+    assert "catalog_discovery_ndcg_at_k" not in short
+    assert long["catalog_discovery_ndcg_at_k"] == pytest.approx(1 / (1 + np.log2(3)))
 
 
 def test_a_finite_space_is_searched_without_repeats(project):

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import DEFAULTS, small
 
 import lensfm
 
@@ -80,3 +81,18 @@ def test_the_commands_give_what_python_does(project):
     project.run(f"lensfm vectors out {own}")
     items = pd.read_parquet(project.root / "out/item_vectors.parquet")
     assert (np.stack(items.vector) == model.vectors()[1].loc[items.item].to_numpy()).all()
+
+
+def test_an_unknown_user_is_named_also_where_the_model_has_a_list_for_them():
+    events = lensfm.generate_log(4000, 300, 80)[0].dropna()[["customer", "sku", "time"]]
+    model = lensfm.fit(events, **small(DEFAULTS["rank_fm"]), split={"method": "temporal"})
+    with pytest.warns(UserWarning, match="does not know 1 of the users, such as 'c7x'"):
+        assert len(model.recommend(["c7", "c7x"])) == 20
+
+
+def test_items_without_rows_do_not_crowd_the_similar_items_by_a_weak_attribute():
+    ratings = lensfm.generate(30_000, 1000, 300)[0]
+    items = pd.DataFrame({"item": range(1, 401), "shelf": ["a", "b", "c", "d"] * 100})
+    model = lensfm.fit(ratings, items, **DEFAULTS["rank_fm"], split={"method": "random"})
+    assert (model.similar(list(range(1, 301))).item > 300).mean() < 0.01
+    assert len(model.similar(400)) == 10

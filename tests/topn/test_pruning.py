@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import lensfm
 from lensfm.interface.bounds import ProductBounds
+from lensfm.topn import pruning
 from lensfm.topn.ranking import Ranker
 
 
@@ -18,10 +19,8 @@ def test_no_item_off_the_shortlist_scores_above_the_bound(seed, size, spread):
     vectors = np.float32(rng.normal(1, spread, (40, 5)) * rng.exponential(size=(40, 1)))
     columns = np.float32(rng.normal(size=(5, 50)) * rng.exponential(size=50))
     columns[0] = 1
-    score = ProductBounds(vectors[:9], columns, np.asarray).shortlist(
-        *np.split(np.arange(50), [size])
-    )
-    listed, bound = score(vectors)
+    score = ProductBounds(vectors[:9], columns, np.asarray).outside(np.arange(size, 50))
+    listed, bound = score(vectors, np.arange(size))
     np.testing.assert_allclose(listed, vectors @ columns[:, :size], rtol=1e-4, atol=1e-4)
     assert ((vectors @ columns[:, size:]).max(axis=1) <= bound).all()
 
@@ -35,7 +34,7 @@ def test_a_blends_bound_holds_with_new_items_trends_and_empty_histories(method):
     scores, bounds = model.scorer.score_items(queries), model.scorer.score_bounds(queries)
     for order in (np.argsort(-bounds.typical), np.argsort(bounds.typical)):
         for size in (50, 1500, len(order) - 1):
-            listed, bound = bounds.shortlist(order[:size], order[size:])(queries)
+            listed, bound = bounds.outside(order[size:])(queries, order[:size])
             np.testing.assert_allclose(listed, scores[:, order[:size]], atol=1e-4)
             assert (scores[:, order[size:]].max(axis=1) <= bound + 1e-5).all()
 
@@ -62,3 +61,24 @@ def test_lists_for_many_users_skip_most_scores_and_are_exact(name, monkeypatch):
     np.testing.assert_allclose(
         np.take_along_axis(brute, listed, 1)[pruned], -np.sort(-brute[pruned])[:, :5], atol=1e-5
     )
+
+
+@pytest.mark.filterwarnings("ignore:.*so they get")
+def test_a_shops_pruned_lists_with_repeats_and_caps_are_those_from_all_scores(monkeypatch):
+    events, items = lensfm.generate_log(30_000, 3000, 8000)
+    events = events.dropna()[["customer", "sku", "time"]]
+    split = {"method": "temporal"}
+    model = lensfm.fit(events, items, **small(DEFAULTS["blend"]), split=split, repeats=True)
+    assert model.trained.scorer.recency.has_repeat
+    in_stock = {"items": items.sku[::2], "max_repeats": 2, "max_per": {"category": 3}}
+    for request in ({}, {"repeats": False}, in_stock):
+        in_full, rank_all = [], Ranker.rank_all
+        with monkeypatch.context() as patch:
+            patch.setattr(pruning, "MOST_SCORED", 2)
+            patch.setattr(Ranker, "rank_all", lambda s, r: in_full.extend(r) or rank_all(s, r))  # noqa: B023
+            pruned = model.recommend(model.users, **request)
+            assert len(in_full) < len(model.users) / 2
+            patch.setattr(pruning, "FEWEST_TO_PRUNE", np.inf)
+            whole = model.recommend(model.users, **request)
+        np.testing.assert_allclose(pruned.score, whole.score, atol=1e-4)
+        assert (pruned.item == whole.item).mean() > 0.999

@@ -18,11 +18,11 @@ class ComputedBounds:
     def __init__(self, member: Scorer, sample: Queries) -> None:
         self.member, self.typical = member, member.score_items(sample).mean(axis=0)
 
-    def shortlist(self, items: Array, others: Array) -> ShortlistScorer:
+    def outside(self, others: Array) -> ShortlistScorer:
         mask = np.full(len(self.typical), -np.inf, np.float32)
         mask[others] = 0
 
-        def score(queries: Queries) -> tuple[Array, Array]:
+        def score(queries: Queries, items: Array) -> tuple[Array, Array]:
             listed, bound = np.empty((len(queries), len(items)), np.float32), np.empty(len(queries))
             for part in slices(len(queries), SCORES_IN_CACHE // queries.n_items + 1):
                 scores = self.member.score_items(queries.take(part))
@@ -50,22 +50,21 @@ class ListBlendBounds:
         scores = (np.array([member.typical]) for member in self.members)
         return np.asarray(self.combine(scores, np.zeros(1, int), self.is_new, self.item_terms)[0])
 
-    def shortlist(self, items: Array, others: Array) -> ShortlistScorer:
-        scorers = [member.shortlist(items, others) for member in self.members]
-        is_new, item_terms = self.is_new[items], self.item_terms[:, items]
+    def outside(self, others: Array) -> ShortlistScorer:
+        scorers = [member.outside(others) for member in self.members]
         # New items may get stand-in scores, so the old and the new have a bound each.
         groups = np.unique(self.is_new[others])
         best_terms = np.column_stack(
             [self.item_terms[:, others[self.is_new[others] == each]].max(axis=1) for each in groups]
         )
 
-        def score(queries: Queries) -> tuple[Array, Array]:
+        def score(queries: Queries, items: Array) -> tuple[Array, Array]:
             kind = (queries.history_sizes == 0).astype(int)
-            scores, bounds = zip(*(scorer(queries) for scorer in scorers), strict=True)
+            scores, bounds = zip(*(scorer(queries, items) for scorer in scorers), strict=True)
             is_bounded = (kind == 0) & np.isfinite(bounds).all(axis=0)
             by_group = np.where(is_bounded, bounds, 0)[..., None].repeat(len(groups), axis=2)
             bound = self.combine(by_group, kind, groups, best_terms).max(axis=1)
-            total = self.combine(scores, kind, is_new, item_terms)
+            total = self.combine(scores, kind, self.is_new[items], self.item_terms[:, items])
             return total, np.where(is_bounded, bound, np.inf)
 
         return score

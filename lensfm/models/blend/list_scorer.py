@@ -15,7 +15,7 @@ from lensfm.interface.queries import Pairs, Queries
 from lensfm.interface.scorer import Contribution, predict_by_query
 from lensfm.models.blend.list_bounds import ComputedBounds, ListBlendBounds
 from lensfm.models.blend.scorer import Members
-from lensfm.models.fitting.recency_terms import RecencyTerms
+from lensfm.models.fitting.recency_terms import BoundsWithRepeats, RecencyTerms
 
 SATURATION = 2.0  # the slope at zero of the saturating term
 
@@ -89,13 +89,14 @@ class ListBlendModel(Members):
 
     def score_bounds(self, sample: Queries) -> ScoreBounds | None:
         own = [member.score_bounds(sample) for member in self.members]
-        if not any(own) or (self.recency and self.recency.has_repeat):
+        if not any(own):
             return None
-        bounds = [
+        members = [
             each or ComputedBounds(member, sample)
             for each, member in zip(own, self.members, strict=True)
         ]
-        return ListBlendBounds(bounds, self._combine, self.is_new[:-1], self._item_terms)
+        bounds = ListBlendBounds(members, self._combine, self.is_new[:-1], self._item_terms)
+        return BoundsWithRepeats(bounds, self.recency) if self.recency else bounds
 
     def predict(self, pairs: Pairs) -> Array:
         kind = predict_by_query(

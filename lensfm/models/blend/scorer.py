@@ -27,6 +27,10 @@ class Members(Scorer):
                 known[rest] = member.can_personalize(queries.take(rest))
         return known
 
+    @property
+    def item_factors(self) -> Array | None:
+        return self.members[0].item_factors
+
     def similarities(self, items: Array) -> Array:
         """Return the similarities of the first member that has any."""
         for member in self.members:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from lensfm.core.arrays import Array, find
+from lensfm.core.arrays import UNKNOWN, Array, find, positions_of
 from lensfm.features.recency import PERIODS, periods_of, repeat_features
+from lensfm.interface.bounds import ScoreBounds, ShortlistScorer
 from lensfm.interface.queries import Queries
 from lensfm.interface.scorer import Contribution
 
@@ -52,11 +53,13 @@ class RecencyTerms:
             return np.zeros((2, n_items), np.float32)
         return self.trend.take(np.arange(n_items), axis=1, mode="clip")
 
-    def add_repeats(self, queries: Queries, scores: Array) -> None:
-        """Add the `repeat` terms to [queries, items]."""
+    def add_repeats(self, queries: Queries, scores: Array, items: Array | None = None) -> None:
+        """Add the `repeat` terms to [queries, items], which has these items or else all."""
         if self.repeat_weights is not None:
             query, item, features = own_items(queries, self.starts, self.lag)
-            scores[query, item] += features @ self.repeat_weights
+            column = item if items is None else positions_of(items, queries.n_items)[item]
+            listed = column != UNKNOWN
+            scores[query[listed], column[listed]] += (features @ self.repeat_weights)[listed]
 
     def _trend_at(self, queries: Queries, query: Array, item: Array) -> Array:
         if self.trend is None:
@@ -84,6 +87,28 @@ class RecencyTerms:
             Contribution("trend", "trending", float(self._trend_at(query, *pair)[0])),
             Contribution("repeat", times_bought(times), float(self._repeats_at(query, *pair)[0])),
         ]
+
+
+@dataclass(frozen=True)
+class BoundsWithRepeats:
+    """Adds the `repeat` terms to a shortlist's scores. They are zero for the bounded items."""
+
+    inner: ScoreBounds
+    recency: RecencyTerms
+
+    @property
+    def typical(self) -> Array:
+        return self.inner.typical
+
+    def outside(self, others: Array) -> ShortlistScorer:
+        without_repeats = self.inner.outside(others)
+
+        def score(queries: Queries, items: Array) -> tuple[Array, Array]:
+            scores, bound = without_repeats(queries, items)
+            self.recency.add_repeats(queries, scores, items)
+            return scores, bound
+
+        return score
 
 
 def times_bought(times: int) -> str:

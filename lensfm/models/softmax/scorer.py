@@ -10,10 +10,11 @@ from lensfm.core.arrays import UNKNOWN, Array, dot, with_rows
 from lensfm.core.threads import parallel_map, slices
 from lensfm.data.relevance import interpolate
 from lensfm.features.entities import Entities
+from lensfm.interface.bounds import ProductBounds, ScoreBounds
 from lensfm.interface.histories import Histories
 from lensfm.interface.queries import ModelIndex, NewUsers, Pairs, Queries
 from lensfm.interface.scorer import Contribution, Scorer, predict_by_query
-from lensfm.models.fitting.recency_terms import RecencyTerms
+from lensfm.models.fitting.recency_terms import BoundsWithRepeats, RecencyTerms
 
 if TYPE_CHECKING:
     from lensfm.models.softmax.kernels.encoder import Encoded, Encoder, QueryHistories
@@ -145,6 +146,10 @@ class SoftmaxModel(Scorer):
         if self.recency and self.recency.has_repeat:
             return None
         return self._query_rows(queries), self._output_columns
+
+    def score_bounds(self, sample: Queries) -> ScoreBounds:
+        bounds = ProductBounds(self._query_rows(sample), self._output_columns, self._query_rows)
+        return BoundsWithRepeats(bounds, self.recency) if self.recency else bounds
 
     def score_items(self, queries: Queries) -> Array:
         scores = self._query_rows(queries) @ self._output_columns
