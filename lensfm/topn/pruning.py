@@ -11,11 +11,11 @@ from lensfm.interface.scorer import query_batches
 from lensfm.topn.ranking import Ranker, TopItems, leave_out, map_batches
 
 SAMPLE = 200  # queries, on which a shortlist's length is chosen
-LENGTHS = (1 / 32, 1 / 16, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2)  # as shares of the candidates
+LENGTHS = (1 / 32, 1 / 16, 1 / 8, 3 / 16, 1 / 4, 3 / 8)  # as shares of the candidates
 # Past these, pruning costs more than it saves.
 FEWEST_TO_PRUNE = 2000  # queries
 SMALLEST_CATALOGUE = 8000
-MOST_SCORED = 0.7  # the share of all scores that are still computed
+MOST_SCORED = 0.5  # the share of all scores that are still computed
 
 
 class Shortlist:

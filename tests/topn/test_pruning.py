@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import lensfm
 from lensfm.interface.bounds import ProductBounds
 from lensfm.topn import pruning
-from lensfm.topn.ranking import Ranker
+from lensfm.topn.ranking import Ranker, leave_out
 
 
 @given(st.integers(0, 999), st.integers(1, 49), st.sampled_from([0.0, 0.1, 10.0]))
@@ -32,11 +32,13 @@ def test_a_blends_bound_holds_with_new_items_trends_and_empty_histories(method):
     assert model.scorer.is_new[:-1].any() and len(model.scorer.members) > 1
     queries = model.queries(np.append(np.arange(300), -1))
     scores, bounds = model.scorer.score_items(queries), model.scorer.score_bounds(queries)
+    unseen = scores.copy()
+    leave_out(unseen, queries.history.items)
     for order in (np.argsort(-bounds.typical), np.argsort(bounds.typical)):
         for size in (50, 1500, len(order) - 1):
             listed, bound = bounds.outside(order[size:])(queries, order[:size])
             np.testing.assert_allclose(listed, scores[:, order[:size]], atol=1e-4)
-            assert (scores[:, order[size:]].max(axis=1) <= bound + 1e-5).all()
+            assert (unseen[:, order[size:]].max(axis=1) <= bound + 1e-5).all()
 
 
 @pytest.mark.filterwarnings("ignore:.*so they get")

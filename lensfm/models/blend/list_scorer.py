@@ -9,15 +9,21 @@ from typing import Any, Self
 import numpy as np
 
 from lensfm.core.arrays import Array, with_rows
+from lensfm.core.threads import slices
 from lensfm.features.entities import Entities
 from lensfm.interface.bounds import ScoreBounds
 from lensfm.interface.queries import Pairs, Queries
 from lensfm.interface.scorer import Contribution, predict_by_query
-from lensfm.models.blend.list_bounds import ComputedBounds, ListBlendBounds
+from lensfm.models.blend.list_bounds import ListBlendBounds
 from lensfm.models.blend.scorer import Members
-from lensfm.models.fitting.recency_terms import BoundsWithRepeats, RecencyTerms
+from lensfm.models.fitting.recency_terms import RecencyTerms
 
 SATURATION = 2.0  # the slope at zero of the saturating term
+FLOATS_IN_CACHE = 1 << 18
+
+
+def _as_own_floats(scores: Array) -> Array:
+    return np.asarray(np.require(scores, np.float32, ["W", "O"]))
 
 
 def saturated(scores: Array) -> Array:
@@ -49,19 +55,23 @@ class ListBlendModel(Members):
         return replace(cls(**state), recency=RecencyTerms.from_state(state["recency"]))
 
     def _member_term(self, m: int, scores: Array, kind: Array, is_new: Any) -> Array:
-        """Return member m's term, from its scores, which it may overwrite."""
-        scores = np.require(scores, np.float32, ["W", "O"])
-        scores *= np.float32(1 / self.spreads[m])
+        """Return member m's term, from its float32 scores, which it overwrites.
+
+        For z = s / spread, it is s (a / spread + b / (|s| + spread / SATURATION)).
+        """
+        spread = np.float32(self.spreads[m])
         if not self.members[m].ranks_new_items:
-            scores[is_new] = self.stand_ins[m]
-        extra = saturated(scores) if self.saturating[:, m].any() else None
-        scores *= self.linear[kind, m]
-        if extra is not None:
-            extra *= self.saturating[kind, m]
-            scores += extra
-        return scores
+            scores[is_new] = self.stand_ins[m] * spread
+        slope = linear = self.linear[kind, m] / spread
+        if self.saturating[:, m].any():
+            denominator = np.abs(scores)
+            denominator += spread / SATURATION
+            slope = np.divide(self.saturating[kind, m], denominator, out=denominator)
+            slope += linear
+        return np.asarray(np.multiply(scores, slope, out=scores))
 
     def _sum_terms(self, scores: Iterable[Array], kind: Array, is_new: Any) -> Array:
+        """Add up the members' terms, in the first member's array."""
         terms = (self._member_term(m, own, kind, is_new) for m, own in enumerate(scores))
         return reduce(operator.iadd, terms)
 
@@ -71,39 +81,51 @@ class ListBlendModel(Members):
         terms = self.newness[:, None] * self.is_new[:-1]
         return terms + self.recency.trend_terms(terms.shape[1]) if self.recency else terms
 
-    def _combine(
-        self, scores: Iterable[Array], kind: Array, is_new: Array, item_terms: Array
-    ) -> Array:
-        """Blend the members' [queries, some items], given those items' `is_new` and terms."""
-        total = self._sum_terms(scores, kind[:, None], np.s_[:, np.flatnonzero(is_new)])
-        total += item_terms[kind] if kind.any() else item_terms[0]
-        return total
-
     def score_items(self, queries: Queries) -> Array:
         kind = (queries.history_sizes == 0).astype(int)
-        scores = (member.score_items(queries) for member in self.members)
-        total = self._combine(scores, kind, self.is_new[:-1], self._item_terms)
+        every = [_as_own_floats(member.score_items(queries)) for member in self.members]
+        new_columns = np.s_[:, np.flatnonzero(self.is_new[:-1])]
+        # A few rows at a time, since the many passes over them are then within the cache.
+        for part in slices(len(kind), FLOATS_IN_CACHE // queries.n_items + 1):
+            own = kind[part] if kind[part].any() else kind[part][:1]
+            total = self._sum_terms([each[part] for each in every], own[:, None], new_columns)
+            total += self._item_terms[own]
         if self.recency:
-            self.recency.add_repeats(queries, total)
-        return total
+            self.recency.add_repeats(queries, every[0])
+        return every[0]
+
+    def _without(self, m: int) -> Self:
+        kept = np.arange(len(self.members)) != m
+        return replace(
+            self,
+            members=self.members[:m] + self.members[m + 1 :],
+            spreads=self.spreads[kept],
+            linear=self.linear[:, kept],
+            saturating=self.saturating[:, kept],
+            stand_ins=self.stand_ins[kept],
+        )
 
     def score_bounds(self, sample: Queries) -> ScoreBounds | None:
-        own = [member.score_bounds(sample) for member in self.members]
-        if not any(own):
+        products = (member.as_product(sample) for member in self.members)
+        widths = [len(product[1]) if product else 0 for product in products]
+        m = int(np.argmax(widths))
+        if len(widths) == 1 or not (bounds := self.members[m].score_bounds(sample)):
             return None
-        members = [
-            each or ComputedBounds(member, sample)
-            for each, member in zip(own, self.members, strict=True)
-        ]
-        bounds = ListBlendBounds(members, self._combine, self.is_new[:-1], self._item_terms)
-        return BoundsWithRepeats(bounds, self.recency) if self.recency else bounds
+
+        def term(scores: Array, is_empty: Array, is_new: Array) -> Array:
+            kind, new_columns = is_empty.astype(int)[:, None], np.s_[:, np.flatnonzero(is_new)]
+            return self._member_term(m, _as_own_floats(scores), kind, new_columns)
+
+        return ListBlendBounds(bounds, term, self._without(m), self.is_new[:-1], sample)
 
     def predict(self, pairs: Pairs) -> Array:
         kind = predict_by_query(
             pairs, lambda queries, query, _: queries.history_sizes[query] == 0, 1
         ).astype(int)
         is_new = self.is_new[pairs.item]
-        total = self._sum_terms((member.predict(pairs) for member in self.members), kind, is_new)
+        total = self._sum_terms(
+            [_as_own_floats(member.predict(pairs)) for member in self.members], kind, is_new
+        )
         total = total.astype(float) + self.newness[kind] * is_new
         return total + predict_by_query(pairs, self.recency.at, 100) if self.recency else total
 
@@ -119,7 +141,7 @@ class ListBlendModel(Members):
         for_newness, terms = float(self.newness[kind[0]] * is_new[0]), []
         for m, member in enumerate(self.members):
             score = member.score_items(query)[:, item]
-            whole = float(self._member_term(m, score.copy(), kind, is_new)[0])
+            whole = float(self._member_term(m, score.astype(np.float32), kind, is_new)[0])
             if is_new[0] and not member.ranks_new_items:
                 for_newness += whole
             elif whole:
