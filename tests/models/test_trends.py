@@ -60,7 +60,8 @@ def test_a_final_model_shows_a_stranger_its_last_trend_despite_a_stray_date(
 ):
     rows = bursts if stray is None else pd.concat([bursts, bursts[:1].assign(timestamp=stray)])
     model = lensfm.fit(rows, **ENTRIES[name], split=FUTURE)
-    assert set(range(280, 285)) <= set(model.recommend("stranger", k=7).item) and not recwarn
+    assert set(range(280, 285)) <= set(model.recommend("stranger", k=7).item)
+    assert str(recwarn.pop().message).endswith("its list for a new user") and not recwarn
     assert "trending" in model.explain("stranger", 280).feature.tolist()
 
 

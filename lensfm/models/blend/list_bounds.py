@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from lensfm.core.arrays import Array
+from lensfm.core.threads import slices
 from lensfm.interface.bounds import ScoreBounds, ShortlistScorer
 from lensfm.interface.queries import Queries
-from lensfm.interface.scorer import Scorer, query_batches
+from lensfm.interface.scorer import SCORES_IN_CACHE, Scorer
 from lensfm.topn.ranking import leave_out
 
 
@@ -44,7 +45,7 @@ class ListBlendBounds:
             by_kind = np.where(is_bounded, own_bound, 0)[:, None].repeat(len(kinds_of_item), axis=1)
             bound = self.term(by_kind, is_empty, kinds_of_item).max(axis=1)
             total = self.term(scores, is_empty, self.is_new[items])
-            for part in query_batches(len(queries), queries.n_items):
+            for part in slices(len(queries), 2 * SCORES_IN_CACHE // queries.n_items + 1):
                 own = queries.take(part)
                 rest = self.rest.score_items(own)
                 total[part] += rest.take(items, axis=1)

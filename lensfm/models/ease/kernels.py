@@ -1,4 +1,4 @@
-"""Sums over the pairs of events in one user's history."""
+"""Sums over each user's history: of its pairs of events for the fit, and of its rows of B."""
 
 from typing import NamedTuple
 
@@ -53,3 +53,16 @@ def sum_pairs(
                 row[column[events.item[f]]] += weight * other[f] * by_lag[lag]
         for j in range(out.shape[1]):
             out[n, j] = row[j]
+
+
+@kernel
+def add_rows(
+    indptr: Array, rows: Array, x: Array, columns: Array, weights: Array, out: Array
+) -> None:
+    """Add to each query's scores x times the kept weights of each row in its history."""
+    for query in range(len(out)):
+        scores = out[query]
+        for n in entries(indptr, query):
+            own_columns, own_weights, factor = columns[rows[n]], weights[rows[n]], x[n]
+            for k in range(len(own_columns)):
+                scores[own_columns[k]] += factor * own_weights[k]

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from lensfm.core.arrays import UNKNOWN, Array, Csr, positions_of
-from lensfm.core.threads import slices
 from lensfm.data.relevance import interpolate
 from lensfm.features.entities import Entities
 from lensfm.interface.histories import Histories
@@ -14,7 +13,8 @@ from lensfm.interface.queries import NewUsers, Pairs, Queries
 from lensfm.interface.scorer import Contribution, Scorer, predict_by_query
 
 NEGLIGIBLE = 1e-3  # a decayed weight at which a history is cut off
-TERMS_AT_ONCE = 1 << 15  # so that they stay in the processor's cache
+# NumPy's `add.at` holds the GIL, but a smaller job than this is done before Numba is imported.
+MANY_QUERIES, MANY_WEIGHTS = 8, 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +53,16 @@ class EaseModel(Scorer):
         """Return xB as [queries, n_columns], where the kept entries of B are in these `columns`."""
         scores = np.zeros((len(queries), n_columns), np.float32)
         inputs = self._inputs(queries)
-        rows, x = inputs.items.indices, inputs.values.astype(np.float32)
-        first_cells = inputs.items.entry_rows * np.intp(n_columns)
-        for part in slices(len(rows), TERMS_AT_ONCE // columns.shape[1] + 1):
-            terms = self._float32_weights.take(rows[part], axis=0)
-            terms *= x[part, None]
-            cells = columns.take(rows[part], axis=0).astype(np.intp)
-            cells += first_cells[part, None]
-            np.add.at(scores.ravel(), cells.ravel(), terms.ravel())
+        weights, x = self._float32_weights, inputs.values.astype(np.float32)
+        if len(queries) >= MANY_QUERIES and weights.size >= MANY_WEIGHTS:
+            from lensfm.models.ease.kernels import add_rows
+
+            unsigned = columns.view(f"u{columns.itemsize}")
+            add_rows(inputs.items.indptr, inputs.items.indices, x, unsigned, weights, scores)
+            return scores
+        for out, (rows, own) in zip(scores, Histories(inputs.items, x), strict=True):
+            terms = weights.take(rows, axis=0) * own[:, None]
+            np.add.at(out, columns.take(rows, axis=0).ravel().astype(np.intp), terms.ravel())
         return scores
 
     def score_items(self, queries: Queries) -> Array:

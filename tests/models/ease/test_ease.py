@@ -64,8 +64,11 @@ def test_a_block_with_shared_items_is_ease_on_its_own_columns():
     assert solver(block)(slice(0, 6)) == pytest.approx(expected, abs=1e-5)
 
 
-def test_ease_through_fit_scores_as_the_textbook_formula():
+@pytest.mark.parametrize("is_large", [False, True])
+def test_ease_through_fit_scores_as_the_textbook_formula(is_large, monkeypatch):
     """Every user has 6 items and every item 20 users, so no weighting of either applies."""
+    if is_large:
+        monkeypatch.setattr("lensfm.models.ease.scorer.MANY_WEIGHTS", 0)
     rng = np.random.default_rng(0)
     x = np.vstack([np.eye(5)[rng.permutation(30) % 5].T for _ in range(20)])
     events = pd.DataFrame(np.argwhere(x), columns=IDS)
@@ -73,6 +76,7 @@ def test_ease_through_fit_scores_as_the_textbook_formula():
     expected = x @ (np.eye(30) - inverse / inverse.diagonal())
     model = lensfm.fit(events, features=["history"], solver="ease")
     assert model.scores(range(100)).to_numpy() == pytest.approx(expected, abs=1e-3)
+    assert model.predict(events) == pytest.approx(expected[x > 0], abs=1e-3)
     capped = lensfm.fit(events, features=["history"], solver="ease", neighbours=4, max_items=20)
     assert capped.trained.scorer.weights.shape == (30, 4)
 
