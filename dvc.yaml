@@ -1,5 +1,5 @@
 vars:
-  - code: lensfm  # every stage runs again when this changes; train and evaluate by way of check
+  - code: lensfm  # the stages run again when this changes: train by way of check, and evaluate by way of train
 
 stages:
   download:

@@ -90,7 +90,7 @@ def compare(
     if model:
         if rev_b:
             raise LensfmError("--model compares the models of one run, so give at most one")
-        scores = read_results(project, rev_a or WORKSPACE).with_baselines
+        scores = read_results(project, rev_a or WORKSPACE, with_baselines=True).with_baselines
         rows = significance.compare_models(scores, model, metric or ())
         print(json.dumps(rows) if as_json else significance.describe(rows))
         return
@@ -119,7 +119,7 @@ def table(
     from lensfm.experiments.overview import lay_out, overview
 
     project = Project.find()
-    runs = [read_results(project, name) for name in revisions]
+    runs = [read_results(project, name, with_baselines=True) for name in revisions]
     print(lay_out(overview(runs, model or (), metric or ()), style), end="")
 
 

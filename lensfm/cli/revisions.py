@@ -54,9 +54,9 @@ class Revision:
         )
 
 
-def _differ_from_lock(repo: Any) -> bool:
+def _differ_from_lock(repo: Any, stages: list[str]) -> bool:
     """Tell whether the scores are not those of dvc.lock, as after `git checkout` alone."""
-    changes = [change for stage in repo.status(["evaluate"]).values() for change in stage]
+    changes = [change for stage in repo.status(stages).values() for change in stage]
     return any(
         "modified" in each.get("changed outs", {}).values()
         for each in changes
@@ -64,7 +64,7 @@ def _differ_from_lock(repo: Any) -> bool:
     )
 
 
-def read_results(project: Project, name: str) -> Results:
+def read_results(project: Project, name: str, with_baselines: bool = False) -> Results:
     """Read each model's scores, with the params that dvc.lock says they came from."""
     revision = Revision(project, name)
     try:
@@ -75,7 +75,9 @@ def read_results(project: Project, name: str) -> Results:
         raise revision.no_results() from None
     if as_numbers({key: edited.get(key) for key in params}) != as_numbers(params):
         log.warning("params.yaml in %s was changed after its last `dvc repro`", name)
-    if name == WORKSPACE and _differ_from_lock(revision.repo):
+    baselines = revision.folders_in(BASELINES) if with_baselines else []
+    stages = ["evaluate", "baselines"] if baselines else ["evaluate"]
+    if name == WORKSPACE and _differ_from_lock(revision.repo, stages):
         raise LensfmError(
             f"{SCORES.as_posix()} is not what dvc.lock names; run `dvc checkout` or `dvc repro`"
         )
@@ -95,5 +97,6 @@ def read_results(project: Project, name: str) -> Results:
                 return read_scores(Path(scratch))
 
     models = {model: scores(SCORES / model) for model in params["models"]}
-    baselines = map(scores, revision.folders_in(BASELINES))
-    return Results(name, as_numbers(params), models, {own.model: own for own in baselines})
+    return Results(
+        name, as_numbers(params), models, {own.model: own for own in map(scores, baselines)}
+    )

@@ -62,18 +62,25 @@ def _id_column(table: Table, side: str) -> Column | None:
 
 
 def detail_columns(
-    others: Table, descriptor: Descriptor, described_in_log: Sequence[str], tables: Sequence[Table]
+    others: Table,
+    descriptor: Descriptor,
+    described_in_log: Sequence[str],
+    items: Table | None,
+    users: Table | None,
 ) -> dict[str, Table]:
     """Return the columns of the log that describe its users or its items, by side.
 
-    A title or an attribute that dataset.yaml names is the items', unless one of the `tables` of
-    users and items has that column.
+    A title or an attribute that dataset.yaml names is the items', unless the items table has that
+    column, or for an attribute the users table.
     """
     details = dict.fromkeys(described_in_log, others)
     if "item" not in details:
         declared = [name for name, kind in descriptor.attributes.items() if kind != "ignore"]
-        names = filter(None, [others.roles.get("title"), *declared])
-        lacking = [name for name in names if not any(table.named(name) for table in tables)]
+        names = [
+            others.roles.get("title"),
+            *(n for n in declared if not (users and users.named(n))),
+        ]
+        lacking = [name for name in names if name and not (items and items.named(name))]
         if named := list(filter(None, map(others.named, lacking))):
             details["item"] = replace(others, columns=named)
     return details

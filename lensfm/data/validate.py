@@ -49,15 +49,14 @@ def build_dataset(
     if not len(table):
         raise LensfmError(f"{table.source} has no rows of data")
     check_count(len(table), MAX_RATINGS, "ratings")
-    tables = [each for each in (table, items, users) if each is not None]
-    notes = [note for each in tables for note in each.notes]
+    notes = [note for each in (table, items, users) if each for note in each.notes]
     given = given_validation_rows, given_test_rows
     if descriptor.where:
         wanted = rows_where(table, descriptor, notes)
         given = _kept_given_rows(table, wanted, given, notes)
         table = table.take(np.flatnonzero(wanted))
     columns = find_columns(table, descriptor)
-    details = detail_columns(columns.others, descriptor, described_in_log, tables[1:])
+    details = detail_columns(columns.others, descriptor, described_in_log, items, users)
     unused = columns.others.without(*(c for each in details.values() for c in each.columns))
     if unused.columns:
         names = ", ".join(map(repr, unused.names))

@@ -57,6 +57,7 @@ def _cells(
     dataset: str, runs: list[Results], models: Sequence[str], names: list[str]
 ) -> list[Cell]:
     """Return each model's mean in each metric. Runs with the very same results count once."""
+    models = [name for name in models if all(name in run.with_baselines for run in runs)]
     estimates = [
         bootstrap({m: s.per_user for m, s in run.with_baselines.items() if m in models})
         for run in runs

@@ -26,9 +26,8 @@ FILES = MATRIX_FILES | {"train.csv", "test.csv", "catalog.csv"}
 
 def export_split(holdout: Holdout, groups: Sequence[str], folder: Path) -> str:
     """Write the tables, and the matrices in the training rows' columns. Returns what it wrote."""
-    check_replaceable(
-        folder, "an export", MATRIX_FILES, FILES, FILES | {"history.csv", "valid.csv"}
-    )
+    with_inputs = (FILES | {name} for name in ("history.csv", "valid.csv"))
+    check_replaceable(folder, "an export", MATRIX_FILES, FILES, *with_inputs)
     dataset, training = holdout.dataset, holdout.training()
     held_back = None
     if not holdout.split.train_on_validation:

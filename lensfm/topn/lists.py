@@ -60,7 +60,7 @@ def _trust_in_factors(model: TrainedModel) -> Array | None:
     is_new = model.item_counts == 0
     if not is_new.any() or (vectors := model.scorer.item_factors) is None:
         return None
-    lengths = np.linalg.norm(vectors, axis=1)
+    lengths = np.pad(np.linalg.norm(vectors, axis=1), (0, len(is_new)))[: len(is_new)]
     shares = np.clip(lengths / (np.median(lengths[~is_new]) or 1), 1e-6, 1)
     return np.where(is_new, shares, 1).astype(np.float32)
 

@@ -47,6 +47,7 @@ def test_item_details_are_each_items_latest_in_the_log(tmp_path):
 def test_the_log_gives_the_details_that_an_items_table_lacks(tmp_path, in_ratings):
     titled = {"columns": {"title": "Description"}}
     files = {"events.csv": SALES, "items.csv": "StockCode,shelf\nb,top\nz,low\n"}
+    files["users.csv"] = "CustomerID,Description\n7,shop\n8,home\n"
     keys = {"where": ["Quantity>0"], "attributes": {"UnitPrice": "number"}}
     assert read_files(
         tmp_path, files, **keys, **{"ratings": titled} if in_ratings else titled

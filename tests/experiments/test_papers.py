@@ -117,7 +117,9 @@ def test_models_are_compared_and_runs_make_one_table(project):
 
 def test_an_export_holds_back_the_rows_that_models_are_not_fitted_on(made_up, tmp_path):
     split = Split(method="given", train_on_validation=False)
-    export_split(Holdout.of(given(tmp_path, made_up[0]), split), ["user", "item"], tmp_path / "out")
+    holdout = Holdout.of(given(tmp_path, made_up[0]), split)
+    for each in (Holdout.of(holdout.dataset, Split(method="users")), holdout, holdout):
+        export_split(each, ["user", "item"], tmp_path / "out")  # which replaces the one before
     for name in ("train", "valid", "test"):
         exported, source = (pd.read_csv(at / f"{name}.csv") for at in (tmp_path / "out", tmp_path))
         assert exported.rating.tolist() == source.rating.tolist()

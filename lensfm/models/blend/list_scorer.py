@@ -106,6 +106,7 @@ class ListBlendModel(Members):
         )
 
     def score_bounds(self, sample: Queries) -> ScoreBounds | None:
+        """Bound the member whose product is the widest, since that takes the most time."""
         products = (member.as_product(sample) for member in self.members)
         widths = [len(product[1]) if product else 0 for product in products]
         m = int(np.argmax(widths))

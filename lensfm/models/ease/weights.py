@@ -14,6 +14,7 @@ from lensfm.models.ease.kernels import Events, PairWeights
 # Given a range of history items, returns their rows of the item-item matrix B.
 Rows = Callable[[slice], Array]
 # Given some items, solves exactly for the regression with only those as inputs and targets.
+# Other items' events still count toward the distance between two events.
 Solver = Callable[[Array], Rows]
 
 BLOCK = 256  # rows that one thread takes at a time

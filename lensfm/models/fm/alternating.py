@@ -91,15 +91,15 @@ class FactorBlock:
         self.ratings = RatingsByRow(indptr_of(self.counts), other_rows, self.sorted(targets))
         self.chunks = _chunks(self.ratings.indptr, SOLVE_COST, RATINGS_IN_A_CHUNK, MOST_CHUNKS)
 
-    def sorted(self, values: Array) -> Array:
+    def sorted(self, values: Array, out: Array | None = None) -> Array:
         """Put one value for each rating from the order of the users into this block's order."""
         order = self.order
         if order is None:
             return values
-        out = np.empty_like(values)
+        result = np.empty_like(values) if out is None else out
         parts = slices(len(values), 1 << 17)
-        parallel_map(lambda part: values.take(order[part], out=out[part], mode="clip"), parts)
-        return out
+        parallel_map(lambda part: values.take(order[part], out=result[part], mode="clip"), parts)
+        return result
 
     def set_prior(self, prior: Prior) -> None:
         self.precision[BIAS_COLUMN : self.size] = prior.precision
@@ -207,7 +207,8 @@ class AlsState:
         """
         block = self.blocks[name]
         if self.targets_change:
-            block.ratings = block.ratings._replace(targets=block.sorted(self.targets))
+            targets = block.sorted(self.targets, out=block.ratings.targets)
+            block.ratings = block.ratings._replace(targets=targets)
         vectors = Vectors(self.vectors, self.sqrt_precision, np.float32(self.alpha**0.5), self.size)
         rest = block.span.start, block.ratings, block.prior, draw, vectors, by_coordinate
         parallel_map(lambda rows: kernels.update_vectors(rows[0], rows[1], *rest), block.chunks)

@@ -143,13 +143,17 @@ def normal_draws(rng: np.random.Generator, variance: float, count: int) -> Array
     It is all vector instructions, and so several times as fast as `rng.standard_normal`.
     """
     bits = rng.bit_generator.random_raw((count + 1) // 2).view(np.uint32)
-    uniform = (bits >> 9).view(np.int32).astype(np.float32).reshape(2, -1)
+    bits >>= 9
+    uniform = bits.view(np.int32).astype(np.float32)
+    del bits
     uniform += 0.5  # so that none is 0
     uniform *= 2.0**-23
-    radius, angle = np.sqrt(-2 * variance * np.log(uniform[0])), 2 * math.pi * uniform[1]
-    np.multiply(radius, np.cos(angle), out=uniform[0])
-    np.multiply(radius, np.sin(angle), out=uniform[1])
-    return np.asarray(uniform.ravel()[:count])
+    first, second = uniform.reshape(2, -1)
+    radius = np.sqrt(-2 * variance * np.log(first))
+    second *= 2 * math.pi  # the angle
+    np.multiply(radius, np.cos(second, out=first), out=first)
+    np.multiply(radius, np.sin(second, out=second), out=second)
+    return np.asarray(uniform[:count])
 
 
 def _column_squares(values: Array) -> Array:

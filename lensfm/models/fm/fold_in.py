@@ -211,7 +211,8 @@ def rating_shares(model: FMEmbeddings, user: Entities, ratings: Interactions, it
     """Split what one user's id adds to an item's output into a term for each of their ratings.
 
     With x the item's row of X, that part is x (X'VX + L)^-1 X'Vr, a sum over the entries of r
-    (Hu, Koren and Volinsky, 2008). For a fitted user, the fit's own weights are close to these.
+    (Hu, Koren and Volinsky, 2008). It leaves out the ratings' sessions and contexts, and a fit
+    does not reach this optimum exactly, so the terms sum only roughly to that part.
     """
     assert model.prior
     features = _sum_features(model, model.users, _user_inputs(model, user, ratings))[0]
