@@ -34,9 +34,12 @@ def serving_rows() -> Iterator[Row]:
     model = lensfm.fit(ratings, **DEFAULTS["blend"])
     user = ratings.user.iloc[0]
     basket = ratings.item[ratings.user == user].tolist()
+    requests = partial(model.recommend, user), partial(model.recommend, history=basket)
+    # In turns, since times as short as these drift.
+    known, visitor = np.min([[best_time(each, 50) for each in requests] for _ in range(10)], axis=0)
     for job, seconds in (
-        ("One known user", best_time(lambda: model.recommend(user), 300)),
-        ("A visitor with the same items", best_time(lambda: model.recommend(history=basket), 300)),
+        ("One known user", known),
+        ("A visitor with the same items", visitor),
         ("20,000 users", best_time(lambda: model.recommend(model.users[:20_000]), 3)),
         ("NumPy's product and partition for 20,000 users, at rank 62", numpy_top_10(20_000)),
     ):

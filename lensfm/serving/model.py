@@ -117,7 +117,7 @@ class Model:
         has_users = "user" not in self.trained.reading.absent
         if has_users and users is None and history is None and not attributes:
             raise LensfmError("give `users`, or a visitor's `history`")
-        given = self._as_users(VISITOR if users is None else users)
+        given = self._visitor if users is None else self._as_users(users)
         request = Request(
             users=as_ids(given, "users"),
             k=k,
@@ -142,11 +142,15 @@ class Model:
         import pandas as pd
 
         query, item, score, rank, _ = map(np.concatenate, zip(*batches, strict=True))
-        columns = {name: owners.take(query), "item": self.items.take(item)}
+        columns = {name: owners.array.take(query), "item": self.items.array.take(item)}
         columns |= {"score": score, "rank": rank}
         if titles:
             columns["title"] = [self.trained.items.titles[row] for row in item.tolist()]
         return pd.DataFrame(columns, copy=False)
+
+    @cached_property
+    def _visitor(self) -> "pd.Index":
+        return self._as_users(VISITOR)
 
     def _as_users(self, users: Any) -> "pd.Index":
         """Return one user, several, or a table's, as an index with the ids as they were given."""

@@ -108,7 +108,7 @@ def _solve_users(
     noise_precision = _noise_precision(model, ratings)
 
     indptr = indptr_of(np.bincount(ratings.user))
-    for user in np.unique(ratings.user).tolist():
+    for user in np.flatnonzero(np.diff(indptr)).tolist():
         rows = slice(indptr[user], indptr[user + 1])
         design, residuals = _regression(model, prior, from_features[user], ratings.take(rows))
         sessions = [(keys[rows], session_precisions[name]) for name, keys in session_keys.items()]
