@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 import lensfm
-from benchmarks.common import ATTRIBUTES, DEFAULTS, Row, best_time
+from benchmarks import clicks
+from benchmarks.common import DEFAULTS, Row, best_time
 from benchmarks.projects import call, project_on
 
 # (events, users, items), and the same number of impressions as of events.
@@ -105,13 +106,10 @@ def pipeline_rows() -> Iterator[Row]:
     yield {"Data and models": "A log, by time with repeats: `rank_fm`, `ials`, `blend`"} | {
         size: f"{_shop(size)[1]:.0f} s" for size in SIZES
     }
-    models = {name: DEFAULTS[name] for name in ("baseline", "fm")}
-    models["fwfm"] = {"solver": "fwfm", "features": [*ATTRIBUTES, "context"]}
+    models = {name: clicks.MODELS[name] for name in ("baseline", "fm", "fwfm")}
     row = {"Data and models": "Impressions of six fields: `baseline`, `fm`, `fwfm`"}
     for size, (n_rows, _, _) in SIZES.items():
         tables = {"clicks": lensfm.generate_clicks(n_rows).drop(columns="probability")}
-        project = project_on(
-            tables, {"columns": {"label": "click"}, "context": "all"}, models=models
-        )
+        project = project_on(tables, clicks.KEYS, models=models)
         row[size] = f"{best_time(partial(call, project, 'dvc', 'repro'), 1):.0f} s"
     yield row

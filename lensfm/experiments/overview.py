@@ -123,7 +123,8 @@ def lay_out(cells: Sequence[Cell], style: str) -> str:
     for cell in cells:
         protocol = f"{cell['dataset']}: {cell['split']}"
         most_runs[protocol] = max(most_runs.get(protocol, 0), cell["runs"])
-    notes = [f"{name}; {n} run{'s' * (n > 1)}." for name, n in most_runs.items()] + [LEGEND]
+    notes = [f"{name}; {n} {'runs' if n > 1 else 'run'}." for name, n in most_runs.items()]
+    notes.append(LEGEND)
 
     def grid(escape: Callable[[str], str], bold: str, plus_minus: str, star: str) -> Any:
         rows: dict[str, dict[str, str]] = {}

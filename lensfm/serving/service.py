@@ -259,15 +259,16 @@ class Service:
 def _notes_on_users(asked: Asked, ids: list[str], fallbacks: Array) -> Iterator[Note]:
     """Tell of the users who got the fallback, and of other unknown ones, who may be mistyped."""
 
+    model, is_unknown, are_several = asked.model, asked.queries.row == UNKNOWN, len(ids) > 1
+
     def who(positions: Array) -> str:
         first = ids[positions[0]]
-        return (
-            f"{len(positions):,} of the users, such as {first!r}" if ids[1:] else f"user {first!r}"
-        )
+        if are_several:
+            return f"{len(positions):,} of the users, such as {first!r}"
+        return f"user {first!r}"
 
-    model, is_unknown = asked.model, asked.queries.row == UNKNOWN
     if len(fallbacks):
-        cause = f"knows of nothing that {who(fallbacks)}{',' if ids[1:] else ''} liked"
+        cause = f"knows of nothing that {who(fallbacks)}{',' if are_several else ''} liked"
         if is_unknown[fallbacks].all():
             cause = f"does not know {who(fallbacks)}"
         given = "the most rated items" if model.trending is None else "the trending items"

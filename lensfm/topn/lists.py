@@ -51,7 +51,7 @@ def recommend(
         yield Recommendations(none, none, np.zeros(0), none, none)
 
 
-def _trust_in_factors(model: TrainedModel) -> Array | None:
+def _cosine_scales(model: TrainedModel) -> Array | None:
     """Return a factor on each item's cosines, which is below 1 only for an item without rows.
 
     Such an item's vector is predicted from its attributes. Where they say little it is short, and
@@ -70,14 +70,14 @@ def similar_items(
 ) -> Iterator[Recommendations]:
     """Yield the k others that are most like each of these items. `query` counts through them."""
     check_length(k)
-    n_items, trust = len(model.items), _trust_in_factors(model)
+    n_items, scales = len(model.items), _cosine_scales(model)
 
     def work(rows: Array) -> Recommendations:
         known = model.scorer.similarities(items[rows])
         scores = np.full((len(rows), n_items), -np.inf, np.float32)
         np.fmax(known, -np.inf, out=scores[:, : known.shape[1]])  # which turns NaN into -inf
-        if trust is not None:
-            scores *= np.outer(trust[items[rows]], trust)
+        if scales is not None:
+            scores *= np.outer(scales[items[rows]], scales)
         scores[np.arange(len(rows)), items[rows]] = -np.inf
         is_unknown = scores.max(axis=1) == -np.inf
         return _as_rows(TopItems(rows, *candidates.best(scores, k), is_unknown))

@@ -38,10 +38,8 @@ class Shortlist:
         """Return these queries' best items, and whether each k-th score is above the bound."""
         ranker, queries, items = self.ranker, self.ranker.queries.take(rows), self.items_for(rows)
         scores, bound = self.score(queries, items)
-        scores, column = (
-            np.ascontiguousarray(scores, np.float32),
-            positions_of(items, queries.n_items),
-        )
+        scores = np.ascontiguousarray(scores, np.float32)
+        column = positions_of(items, queries.n_items)
         for left_out in ranker.left_out(rows):
             leave_out(scores, left_out.map_columns(column))
         own = ranker.capped_repeats(queries)

@@ -23,6 +23,7 @@ FLOATS_IN_CACHE = 1 << 18
 
 
 def _as_own_floats(scores: Array) -> Array:
+    """Return the scores as float32 that may be overwritten, with a copy only if one is needed."""
     return np.asarray(np.require(scores, np.float32, ["W", "O"]))
 
 
